@@ -1,0 +1,180 @@
+// Package exactjson is encoding/json for structs whose strings may hold any bytes.
+//
+// JSON text must be UTF-8, and file names and arguments need not be. A string or
+// []string field that is not valid UTF-8 gets a sibling, FIELD_base64, with the exact
+// bytes; Unmarshal puts them back.
+package exactjson
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+const suffix = "_base64"
+
+// Marshal returns v as indented JSON with a final newline.
+func Marshal(v any) ([]byte, error) {
+	var flat, out bytes.Buffer
+	if err := encode(&flat, reflect.ValueOf(v)); err != nil {
+		return nil, err
+	}
+	if err := json.Indent(&out, flat.Bytes(), "", "  "); err != nil {
+		return nil, err
+	}
+	return append(bytes.TrimSpace(out.Bytes()), '\n'), nil
+}
+
+func encode(w *bytes.Buffer, v reflect.Value) error {
+	_, custom := v.Interface().(json.Marshaler)
+	switch {
+	case custom:
+	case v.Kind() == reflect.Pointer && !v.IsNil():
+		return encode(w, v.Elem())
+	case v.Kind() == reflect.Struct:
+		return encodeStruct(w, v)
+	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() != reflect.Uint8 && !v.IsNil():
+		w.WriteByte('[')
+		for i := range v.Len() {
+			if i > 0 {
+				w.WriteByte(',')
+			}
+			if err := encode(w, v.Index(i)); err != nil {
+				return err
+			}
+		}
+		w.WriteByte(']')
+		return nil
+	}
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	return enc.Encode(v.Interface())
+}
+
+func encodeStruct(w *bytes.Buffer, v reflect.Value) error {
+	separator := ""
+	member := func(name string, value reflect.Value) error {
+		w.WriteString(separator + `"` + name + `":`)
+		separator = ","
+		return encode(w, value)
+	}
+	w.WriteByte('{')
+	for i := range v.NumField() {
+		name, option, _ := strings.Cut(v.Type().Field(i).Tag.Get("json"), ",")
+		field := v.Field(i)
+		if name == "" || name == "-" || option != "" && isEmpty(field) {
+			continue
+		}
+		if err := member(name, field); err != nil {
+			return err
+		}
+		if exact := exactBytes(field.Interface()); exact != nil {
+			if err := member(name+suffix, reflect.ValueOf(exact)); err != nil {
+				return err
+			}
+		}
+	}
+	w.WriteByte('}')
+	return nil
+}
+
+func isEmpty(v reflect.Value) bool {
+	return v.IsZero() || (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.Len() == 0
+}
+
+// exactBytes returns what the sibling holds, or nil where JSON loses nothing.
+func exactBytes(v any) any {
+	invalid := func(s string) bool { return !utf8.ValidString(s) }
+	switch v := v.(type) {
+	case string:
+		if invalid(v) {
+			return []byte(v)
+		}
+	case []string:
+		if slices.ContainsFunc(v, invalid) {
+			all := make([][]byte, len(v))
+			for i, s := range v {
+				all[i] = append([]byte{}, s...)
+			}
+			return all
+		}
+	}
+	return nil
+}
+
+// Unmarshal reads data into v, a pointer, and restores the exact bytes of its strings.
+func Unmarshal(data []byte, v any) error {
+	if err := json.Unmarshal(data, v); err != nil {
+		return err
+	}
+	if !bytes.Contains(data, []byte(suffix+`"`)) {
+		return nil
+	}
+	return restore(data, reflect.ValueOf(v))
+}
+
+func restore(data json.RawMessage, v reflect.Value) error {
+	v = reflect.Indirect(v)
+	switch {
+	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) && v.Kind() == reflect.Struct:
+		return restoreStruct(data, v)
+	case bytes.HasPrefix(data, []byte("[")) && v.Kind() == reflect.Slice:
+		var items []json.RawMessage
+		if err := json.Unmarshal(data, &items); err != nil {
+			return err
+		}
+		for i := range min(len(items), v.Len()) {
+			if err := restore(items[i], v.Index(i)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func restoreStruct(data json.RawMessage, v reflect.Value) error {
+	var members map[string]json.RawMessage
+	if err := json.Unmarshal(data, &members); err != nil {
+		return err
+	}
+	for i := range v.NumField() {
+		name, _, _ := strings.Cut(v.Type().Field(i).Tag.Get("json"), ",")
+		if name == "" || name == "-" {
+			continue
+		}
+		var err error
+		if exact, ok := members[name+suffix]; ok {
+			err = restoreField(exact, v.Field(i).Addr().Interface())
+		} else {
+			err = restore(members[name], v.Field(i))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func restoreField(exact json.RawMessage, field any) error {
+	switch field := field.(type) {
+	case *string:
+		var b []byte
+		if err := json.Unmarshal(exact, &b); err != nil {
+			return err
+		}
+		*field = string(b)
+	case *[]string:
+		var all [][]byte
+		if err := json.Unmarshal(exact, &all); err != nil {
+			return err
+		}
+		*field = make([]string, len(all))
+		for i, b := range all {
+			(*field)[i] = string(b)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+// Package redact removes secrets from text before it is recorded.
+//
+// It is a net for accidents: it knows common token shapes, credentials in URLs, the
+// values of flags and variables with telling names, and what the caller adds. It cannot
+// know a secret that looks like anything else.
+package redact
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Mark stands where a secret was.
+const Mark = "[redacted]"
+
+// shortestValue keeps a variable such as TOKEN=1 from erasing every 1 in the record.
+const shortestValue = 8
+
+// Redactor applies the built-in rules and the caller's. The zero value has only the
+// built-in ones. It is safe for concurrent use.
+type Redactor struct {
+	values   []string
+	patterns []*regexp.Regexp
+}
+
+// New returns a Redactor that also removes each of values and each match of patterns.
+func New(values []string, patterns []*regexp.Regexp) *Redactor {
+	values = slices.DeleteFunc(slices.Clone(values), func(v string) bool { return len(v) < shortestValue })
+	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	return &Redactor{values: values, patterns: patterns}
+}
+
+// Name removes what is a secret wherever it stands: token shapes and the caller's values
+// and patterns. It is the rule for file names, where "password=x" is just a name.
+func (r *Redactor) Name(s string) string {
+	for _, value := range r.values {
+		s = strings.ReplaceAll(s, value, Mark)
+	}
+	for _, pattern := range r.patterns {
+		s = pattern.ReplaceAllStringFunc(s, markUnlessEmpty)
+	}
+	return tokens(s)
+}
+
+func markUnlessEmpty(match string) string {
+	if match == "" {
+		return ""
+	}
+	return Mark
+}
+
+// Text is Name, and also removes what its context shows to be a secret: the password in
+// a URL, an Authorization header, the value of --password or of API_KEY=.
+func (r *Redactor) Text(s string) string {
+	return inContext(r.Name(s))
+}
+
+// Args redacts a command line. It returns argv itself and false if nothing was removed.
+func (r *Redactor) Args(argv []string) ([]string, bool) {
+	out, changed := argv, false
+	for i, arg := range argv {
+		clean := r.Text(arg)
+		if i > 1 {
+			clean = afterFlag(argv[i-1], clean)
+		}
+		if clean == arg {
+			continue
+		}
+		if !changed {
+			out, changed = slices.Clone(argv), true
+		}
+		out[i] = clean
+	}
+	return out, changed
+}
+
+// afterFlag redacts arg if the argument before it says that it is a secret.
+func afterFlag(flag, arg string) string {
+	switch {
+	case arg == "" || arg[0] == '-':
+	case isUserFlag(flag):
+		if user, password, _ := strings.Cut(arg, ":"); password != "" && !isNumber(user) {
+			return user + ":" + Mark
+		}
+	case isSecretFlag(flag):
+		return Mark
+	}
+	return arg
+}
+
+func isUserFlag(s string) bool { return s == "-u" || s == "--user" || s == "--proxy-user" }
+
+func isSecretFlag(s string) bool {
+	return len(s) > 1 && s[0] == '-' && !strings.HasPrefix(s, "--no-") &&
+		nameStart(s, len(s)) == 0 && IsSecretName(s)
+}
+
+func isNumber(s string) bool { return strings.Trim(s, "0123456789") == "" }
+
+var secretEndings = []string{
+	"password", "passwd", "passphrase", "token", "secret", "credentials",
+	"apikey", "accesskey", "secretkey", "privatekey", "signature",
+}
+
+// IsSecretName reports whether a flag, variable or query parameter of this name usually
+// holds a secret. Only the end counts: --token does, --token-file does not.
+func IsSecretName(name string) bool {
+	folded := strings.Map(func(r rune) rune {
+		if r == '-' || r == '_' {
+			return -1
+		}
+		return r
+	}, strings.ToLower(name))
+	return slices.ContainsFunc(secretEndings, func(end string) bool { return strings.HasSuffix(folded, end) })
+}

@@ -1,0 +1,43 @@
+package receipt
+
+// Applied lists the protections that were confirmed, by reading them back or by a probe
+// that had to fail. What is nil was not applied.
+type Applied struct {
+	Namespaces []string  `json:"namespaces"`
+	Landlock   *Landlock `json:"landlock"`
+	Seccomp    *Seccomp  `json:"seccomp"`
+	Network    *Network  `json:"network"`
+	Cgroup     *Cgroup   `json:"cgroup"`
+	Limits     []Limit   `json:"limits"`
+}
+
+// Landlock gives the ABI whose access rights were all handled.
+type Landlock struct {
+	ABI int `json:"abi"`
+}
+
+// Seccomp identifies the filter by the digest of its instructions.
+type Seccomp struct {
+	SHA256 string `json:"sha256"`
+}
+
+// Network says what the command could reach: "none" or "host".
+type Network struct {
+	Mode string `json:"mode"`
+}
+
+// Cgroup says where the run was placed.
+type Cgroup struct {
+	Path      string   `json:"path"`
+	Layout    string   `json:"layout"`            // "v2" or "hybrid"
+	Placement string   `json:"placement"`         // "nested" under the caller's cgroup, or its "sibling"
+	Carried   []string `json:"carried,omitempty"` // the caller's own limits, copied to a sibling
+}
+
+// Limit is one limit of the policy and what became of it.
+type Limit struct {
+	Key       string `json:"key"`
+	Requested string `json:"requested"`
+	Applied   bool   `json:"applied"`
+	Hit       *bool  `json:"hit"`
+}

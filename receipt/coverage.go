@@ -1,0 +1,141 @@
+package receipt
+
+import (
+	"slices"
+	"strings"
+	"time"
+)
+
+// Class is a kind of event. Coverage is accounted for each class apart.
+type Class string
+
+// The classes.
+const (
+	Exec    Class = "exec"
+	FSWrite Class = "fs.write"
+	FSDeny  Class = "fs.deny"
+	FSRead  Class = "fs.read"
+	Net     Class = "net"
+	Syscall Class = "syscall"
+	Egress  Class = "egress"
+)
+
+// Classes returns every class, in the order in which they are shown.
+func Classes() []Class { return []Class{Exec, FSWrite, FSDeny, FSRead, Net, Syscall, Egress} }
+
+// ParseClasses reads a comma-separated list of class names.
+func ParseClasses(list string) ([]Class, error) {
+	var classes []Class
+	for name := range strings.SplitSeq(list, ",") {
+		class := Class(strings.TrimSpace(name))
+		if !slices.Contains(Classes(), class) {
+			return nil, Errorf("usage", "there is no class %q", class).
+				WithHint("the classes are exec, fs.write, fs.deny, fs.read, net, syscall and egress")
+		}
+		classes = append(classes, class)
+	}
+	return classes, nil
+}
+
+// Status says how far a class's events can be relied on to be all there were.
+type Status string
+
+// The statuses.
+const (
+	Complete    Status = "complete"    // every call was counted and journaled
+	Partial     Status = "partial"     // there is at least one gap
+	Unavailable Status = "unavailable" // asked for, and could not be observed
+	Off         Status = "off"         // not asked for
+)
+
+// Coverage is the ledger of one class: Seen = Journaled + Lost + Filtered, or else there
+// is an [Unaccounted] gap.
+type Coverage struct {
+	Status    Status      `json:"status"`
+	Observer  *string     `json:"observer"`
+	Seen      *uint64     `json:"seen"`
+	Journaled *uint64     `json:"journaled"`
+	Lost      *uint64     `json:"lost"`
+	Filtered  *uint64     `json:"filtered"`
+	Gaps      []Gap       `json:"gaps"`
+	BlindTo   []BlindSpot `json:"blind_to"`
+}
+
+// Gap is one reason why a class is not complete. From and To bound it where known.
+type Gap struct {
+	Reason Reason     `json:"reason"`
+	Count  *uint64    `json:"count"`
+	From   *time.Time `json:"from"`
+	To     *time.Time `json:"to"`
+}
+
+// ledger collects the facts about one class. Only coverage turns them into a status.
+type ledger struct {
+	observer    string // empty while the class is off
+	unavailable bool
+	seen        *uint64
+	journaled   uint64
+	filtered    uint64
+	gaps        []Gap
+	blindTo     []BlindSpot
+}
+
+// add merges gap into the one with the same reason.
+func (l *ledger) add(gap Gap) {
+	i := slices.IndexFunc(l.gaps, func(g Gap) bool { return g.Reason == gap.Reason })
+	if i < 0 {
+		l.gaps = append(l.gaps, gap)
+		return
+	}
+	known := &l.gaps[i]
+	if known.Count == nil || gap.Count == nil {
+		known.Count = nil
+	} else {
+		known.Count = new(*known.Count + *gap.Count)
+	}
+	if known.From == nil || gap.From != nil && gap.From.Before(*known.From) {
+		known.From = gap.From
+	}
+	if known.To == nil || gap.To != nil && gap.To.After(*known.To) {
+		known.To = gap.To
+	}
+}
+
+// coverage derives the class's status. Nothing else in kvitto decides one.
+func (l *ledger) coverage() Coverage {
+	c := Coverage{Status: Off, Gaps: append([]Gap{}, l.gaps...), BlindTo: []BlindSpot{}}
+	switch {
+	case l.observer == "":
+		c.Gaps = []Gap{}
+		return c
+	case l.unavailable:
+		c.Status = Unavailable
+		return c
+	}
+	c.Observer, c.Journaled = new(l.observer), new(l.journaled)
+	c.BlindTo = append(c.BlindTo, l.blindTo...)
+	slices.Sort(c.BlindTo)
+	if l.seen != nil {
+		c.Seen, c.Filtered, c.Lost = l.seen, new(l.filtered), new(l.lost())
+		if accounted := l.journaled + l.filtered + *c.Lost; accounted != *l.seen {
+			remainder := max(accounted, *l.seen) - min(accounted, *l.seen)
+			c.Gaps = append(c.Gaps, Gap{Reason: Unaccounted, Count: &remainder})
+		}
+	} else if len(c.Gaps) == 0 {
+		c.Gaps = append(c.Gaps, Gap{Reason: Unaccounted})
+	}
+	c.Status = Complete
+	if len(c.Gaps) > 0 {
+		c.Status = Partial
+	}
+	return c
+}
+
+func (l *ledger) lost() (n uint64) {
+	for _, gap := range l.gaps {
+		if gap.Reason.Loses() && gap.Count != nil {
+			n += *gap.Count
+		}
+	}
+	return n
+}

@@ -1,0 +1,60 @@
+package receipt
+
+import "time"
+
+// Event is one line of the journal: one call, in one class.
+type Event struct {
+	Seq   uint64    `json:"seq"`
+	Time  time.Time `json:"time"`
+	Class Class     `json:"class"`
+	Op    string    `json:"op"`
+	PID   int       `json:"pid"` // as the command sees it; for a fork, the new process
+	PPID  int       `json:"ppid,omitempty"`
+
+	// Path is absolute, as the command sees it. It is empty if the call gave no readable
+	// name, and starts with "..." if its beginning was cut.
+	Path string `json:"path,omitempty"`
+	// To is the new name of a rename or link.
+	To string `json:"to,omitempty"`
+	// Target is the text of a symbolic link, as given.
+	Target string `json:"target,omitempty"`
+	// Named is what an open asked for, where the kernel's Path ends differently and
+	// another thread could have replaced the descriptor.
+	Named string `json:"named,omitempty"`
+	// Object marks a file that has no ordinary path: "memfd", "pipe", "socket",
+	// "anonymous", "unlinked", or "outside" the sandbox's root.
+	Object string `json:"object,omitempty"`
+	// Flags qualifies the op: "create", "truncate", "append" and "tmpfile" for an open,
+	// "exchange" for a rename.
+	Flags []string `json:"flags,omitempty"`
+
+	Argv   []string `json:"argv,omitempty"`
+	Cwd    string   `json:"cwd,omitempty"`
+	Script string   `json:"script,omitempty"` // the file whose #! line made Path run
+	Code   *int     `json:"code,omitempty"`
+	Signal int      `json:"signal,omitempty"`
+
+	Peer string `json:"peer,omitempty"` // for a bind, the local address
+
+	Name string `json:"name,omitempty"` // of a refused system call
+	Nr   *int   `json:"nr,omitempty"`
+	Arch string `json:"arch,omitempty"`
+
+	Source    string `json:"source,omitempty"` // FromKernel or FromArgument
+	Error     string `json:"error,omitempty"`  // such as "EACCES"
+	Result    string `json:"result,omitempty"` // "unknown" if the observer cannot tell
+	Denied    string `json:"denied,omitempty"` // the rule that explains Error
+	Truncated bool   `json:"truncated,omitempty"`
+	Redacted  bool   `json:"redacted,omitempty"`
+	// Count is how many identical calls the line stands for. Zero means one.
+	Count uint64 `json:"count,omitempty"`
+}
+
+// Where the facts of an event come from.
+const (
+	FromKernel   = "kernel"   // the kernel's own objects
+	FromArgument = "argument" // the caller's memory
+)
+
+// Calls returns how many calls the line stands for.
+func (e *Event) Calls() uint64 { return max(e.Count, 1) }

@@ -1,0 +1,233 @@
+package receipt
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/kvitto/kvitto/internal/redact"
+)
+
+const (
+	// flushAt is how much the journal buffers before it writes.
+	flushAt = 64 << 10
+	// closingRoom is the part of the cap that is kept for the command's own exit line.
+	closingRoom = 256
+	// maxLine is the longest line that a reader accepts, with its newline.
+	maxLine = 4 << 20
+)
+
+// Journal is the one writer of a run's events. It numbers and redacts them, streams them
+// to disk and keeps each class's ledger. It is safe for concurrent use.
+//
+// No method returns an error: whatever goes wrong becomes a gap.
+type Journal struct {
+	mu       sync.Mutex
+	file     *journalFile
+	limit    int64
+	redactor *redact.Redactor
+	onEvent  func(*Event)
+	ledgers  map[Class]*ledger
+	encoder  lineEncoder
+	buffer   []byte
+	pending  []pendingLine // what buffer holds
+	capped   bool
+	failure  error // the first failed write
+
+	commandPID int
+	closing    *Event // the command's exit, while there is no room for it
+}
+
+type pendingLine struct {
+	ledger  *ledger
+	time    time.Time
+	calls   uint64
+	closing *Event
+}
+
+func newJournal(file *journalFile, limit int64, redactor *redact.Redactor) *Journal {
+	j := &Journal{file: file, limit: limit, redactor: redactor, ledgers: map[Class]*ledger{}}
+	for _, class := range Classes() {
+		j.ledgers[class] = &ledger{}
+	}
+	return j
+}
+
+// Append journals e, after redacting and numbering it in place. It does not keep e.
+func (j *Journal) Append(e *Event) {
+	j.redact(e)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	line := pendingLine{ledger: j.ledgers[e.Class], time: e.Time, calls: e.Calls()}
+	if e.Op == "exec" && j.commandPID == 0 {
+		j.commandPID = e.PID
+	} else if e.Op == "exit" && e.PID == j.commandPID {
+		line.closing, j.commandPID = new(*e), -1
+	}
+	if j.encode(e, line) && j.onEvent != nil {
+		j.onEvent(e)
+	}
+	if len(j.buffer) >= flushAt {
+		j.flush()
+	}
+}
+
+func (j *Journal) encode(e *Event, line pendingLine) bool {
+	start := len(j.buffer)
+	e.Seq = j.file.tree.Size() + uint64(len(j.pending))
+	j.buffer = j.encoder.append(j.buffer, e)
+	size := j.file.size + int64(len(j.buffer))
+	// Once the cap is reached the journal stays shut, so that it is a true beginning of
+	// the run and not a sample of its shorter lines.
+	full := size > j.limit || line.closing == nil && (j.capped || size > j.limit-closingRoom)
+	switch {
+	case len(j.buffer)-start > maxLine:
+		line.lose(DecodeError)
+	case full:
+		j.capped = true
+		line.lose(JournalCap)
+	default:
+		j.pending = append(j.pending, line)
+		return true
+	}
+	j.buffer = j.buffer[:start]
+	return false
+}
+
+func (line pendingLine) lose(reason Reason) {
+	when := line.time.UTC()
+	line.ledger.add(Gap{Reason: reason, Count: &line.calls, From: &when, To: &when})
+}
+
+func (j *Journal) redact(e *Event) {
+	for _, field := range [...]*string{&e.Path, &e.To, &e.Target, &e.Named, &e.Cwd, &e.Script, &e.Peer} {
+		if *field == "" {
+			continue
+		}
+		if clean := j.redactor.Name(*field); clean != *field {
+			*field, e.Redacted = clean, true
+		}
+	}
+	if clean, changed := j.redactor.Args(e.Argv); changed {
+		e.Argv, e.Redacted = clean, true
+	}
+}
+
+// Flush writes the buffered lines, for those who follow the journal.
+func (j *Journal) Flush() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.flush()
+}
+
+// flush counts a line as journaled only once all of it is in the file.
+func (j *Journal) flush() {
+	written, err := j.file.write(j.buffer)
+	if j.failure == nil {
+		j.failure = err
+	}
+	for i, line := range j.pending {
+		switch {
+		case i < written:
+			line.ledger.journaled += line.calls
+		case line.closing != nil && j.closing == nil:
+			j.closing = line.closing
+		case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
+			line.lose(DiskFull)
+		default:
+			line.lose(WriteFailed)
+		}
+	}
+	j.buffer, j.pending = j.buffer[:0], j.pending[:0]
+}
+
+// finish writes what is left. The caller has freed the room kept for it.
+func (j *Journal) finish() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.flush()
+	if e := j.closing; e != nil {
+		j.encode(e, pendingLine{ledger: j.ledgers[e.Class], time: e.Time, calls: 1, closing: e})
+		j.flush()
+	}
+}
+
+func (j *Journal) update(class Class, change func(*ledger)) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	change(j.ledgers[class])
+}
+
+// Watch turns a class on. It is not complete until [Journal.Saw] has given its total.
+func (j *Journal) Watch(class Class, observer string) {
+	j.update(class, func(l *ledger) { l.observer = observer })
+}
+
+// Saw gives the number of calls that the observer counted, once no more can come.
+func (j *Journal) Saw(class Class, calls uint64) {
+	j.update(class, func(l *ledger) { l.seen = &calls })
+}
+
+// Filter accounts for one call that is left out by the class's definition.
+func (j *Journal) Filter(class Class) {
+	j.update(class, func(l *ledger) { l.filtered++ })
+}
+
+// AddGap records that the class is not complete.
+func (j *Journal) AddGap(class Class, gap Gap) {
+	j.update(class, func(l *ledger) { l.add(gap) })
+}
+
+// GiveUp records that a class cannot be observed at all.
+func (j *Journal) GiveUp(class Class, reason Reason) {
+	j.update(class, func(l *ledger) {
+		l.unavailable = true
+		l.add(Gap{Reason: reason})
+	})
+}
+
+// Admit lists a blind spot of the class.
+func (j *Journal) Admit(class Class, spot BlindSpot) {
+	j.update(class, func(l *ledger) {
+		if !slices.Contains(l.blindTo, spot) {
+			l.blindTo = append(l.blindTo, spot)
+		}
+	})
+}
+
+// FirstGap returns the reason why the class can no longer be complete, if there is one.
+func (j *Journal) FirstGap(class Class) (reason Reason, found bool) {
+	j.update(class, func(l *ledger) {
+		if found = len(l.gaps) > 0; found {
+			reason = l.gaps[0].Reason
+		}
+	})
+	return reason, found
+}
+
+// coverage returns every class's ledger as it stands in the given phase.
+func (j *Journal) coverage(phase Phase) map[Class]Coverage {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	all := map[Class]Coverage{}
+	for class, known := range j.ledgers {
+		l := *known
+		l.gaps = slices.Clone(l.gaps)
+		switch phase {
+		case Running:
+			l.seen = nil
+			l.add(Gap{Reason: Unfinished})
+		case Refused:
+			l.unavailable = true
+			l.add(Gap{Reason: NeverObserved})
+		}
+		c := l.coverage()
+		if phase == Running {
+			c.Journaled = nil
+		}
+		all[class] = c
+	}
+	return all
+}

@@ -1,0 +1,57 @@
+package receipt
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"hash"
+	"io"
+	"os"
+
+	"github.com/kvitto/kvitto/receipt/internal/merkle"
+)
+
+// journalFile is journal.jsonl with the digests of what it holds. It only ever holds
+// whole lines.
+type journalFile struct {
+	out    *os.File
+	size   int64
+	digest hash.Hash
+	tree   merkle.Tree
+}
+
+func newJournalFile(out *os.File) *journalFile {
+	return &journalFile{out: out, digest: sha256.New()}
+}
+
+// write appends as many of the lines as fit, and returns how many that was.
+func (f *journalFile) write(lines []byte) (int, error) {
+	if len(lines) == 0 {
+		return 0, nil
+	}
+	n, err := f.out.Write(lines)
+	whole := lines[:bytes.LastIndexByte(lines[:n], '\n')+1]
+	before := f.tree.Size()
+	f.account(whole)
+	if err != nil {
+		_, seekErr := f.out.Seek(f.size, io.SeekStart)
+		err = errors.Join(err, seekErr, f.out.Truncate(f.size))
+	}
+	return int(f.tree.Size() - before), err
+}
+
+// account adds whole lines that are in the file to the digests.
+func (f *journalFile) account(lines []byte) {
+	f.size += int64(len(lines))
+	f.digest.Write(lines)
+	for line := range bytes.Lines(lines) {
+		f.tree.Add(line[:len(line)-1])
+	}
+}
+
+// bind puts the journal's digests in the receipt.
+func (f *journalFile) bind(r *Receipt) {
+	r.Journal = JournalRef{Events: new(f.tree.Size()), Root: new(f.tree.Root())}
+	r.Files[JournalFile] = File{SHA256: hex.EncodeToString(f.digest.Sum(nil)), Size: f.size}
+}

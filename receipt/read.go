@@ -1,0 +1,179 @@
+package receipt
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/kvitto/kvitto/internal/exactjson"
+)
+
+const (
+	maxReceipt  = 16 << 20
+	followEvery = 50 * time.Millisecond
+)
+
+// Record is a record on disk. Opening it checks its form, not its truth.
+type Record struct {
+	Path    string
+	Receipt *Receipt
+}
+
+// Open reads the receipt of the record in dir.
+func Open(dir string) (*Record, error) {
+	f, err := openRegular(filepath.Join(dir, ReceiptFile))
+	if err != nil {
+		return nil, Errorf("unreadable", "%s is not a record: %w", dir, err).
+			WithHint(`a record is a directory that holds receipt.json; "kvitto runs" lists yours`)
+	}
+	defer f.Close()
+	r, err := readReceipt(f)
+	if err != nil {
+		return nil, Errorf("unreadable", "%s: %w", f.Name(), err).WithHint("%s", AsError(err).Hint)
+	}
+	return &Record{Path: dir, Receipt: r}, nil
+}
+
+// openRegular refuses pipes and devices, which would block a reader or never end.
+func openRegular(path string) (*os.File, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
+	}
+	return os.Open(path)
+}
+
+func readReceipt(in io.Reader) (*Receipt, error) {
+	data, err := io.ReadAll(io.LimitReader(in, maxReceipt+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxReceipt {
+		return nil, Errorf("unreadable", "it is larger than the limit of %d MiB for a receipt", maxReceipt>>20)
+	}
+	var head struct {
+		Schema string `json:"schema"`
+	}
+	if err := json.Unmarshal(data, &head); err != nil {
+		return nil, Errorf("unreadable", "it is not a receipt: %w", err).
+			WithHint("if it was cut or saved by an editor, fetch the record again")
+	}
+	if head.Schema != Schema {
+		return nil, Errorf("unreadable", "its schema is %q, and this kvitto reads %q", head.Schema, Schema).
+			WithHint("if a newer kvitto made it, upgrade")
+	}
+	r := new(Receipt)
+	if err := exactjson.Unmarshal(data, r); err != nil {
+		return nil, Errorf("unreadable", "it is not a valid receipt: %w", err)
+	}
+	return r, nil
+}
+
+// Live reports whether a supervisor is still writing the record.
+func (r *Record) Live() bool {
+	f, err := openRegular(filepath.Join(r.Path, JournalFile))
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	locked, _ := isLocked(f) // a filesystem without locks has no writer either
+	return locked
+}
+
+// Line is one line of a journal.
+type Line struct {
+	Event
+	// Raw is the line as written, without its newline. The next line overwrites it.
+	Raw []byte
+}
+
+// Lines yields the journal in order, and stops after the first error.
+func (r *Record) Lines() iter.Seq2[*Line, error] {
+	return r.lines(func() bool { return false })
+}
+
+// Follow is [Record.Lines] that waits for more until the run or ctx ends.
+func (r *Record) Follow(ctx context.Context) iter.Seq2[*Line, error] {
+	ended := false
+	return r.lines(func() bool {
+		if ended {
+			return false
+		}
+		// One more pass after the end picks up what was written just before it.
+		if ended = !r.Live(); ended {
+			return true
+		}
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(followEvery):
+			return true
+		}
+	})
+}
+
+// lines reads the journal, asking more at each end of file whether to try again.
+func (r *Record) lines(more func() bool) iter.Seq2[*Line, error] {
+	return func(yield func(*Line, error) bool) {
+		f, err := openRegular(filepath.Join(r.Path, JournalFile))
+		if err != nil {
+			yield(nil, Errorf("unreadable", "cannot read the journal: %w", err))
+			return
+		}
+		defer f.Close()
+		var offset int64
+		for number, again := 1, true; again; again = more() {
+			scanner := newLineScanner(io.NewSectionReader(f, offset, 1<<62))
+			for ; scanner.Scan(); number++ {
+				raw := scanner.Bytes()
+				offset += int64(len(raw))
+				line := &Line{Raw: raw[:len(raw)-1]}
+				if err := exactjson.Unmarshal(line.Raw, &line.Event); err != nil {
+					yield(nil, Errorf("unreadable", "%s, line %d: %w", f.Name(), number, err))
+					return
+				}
+				if !yield(line, nil) {
+					return
+				}
+			}
+			if err := scanner.Err(); err != nil && (!errors.Is(err, errTorn) || r.Receipt.Phase != Running) {
+				yield(nil, Errorf("unreadable", "%s, line %d: %w", f.Name(), number, err))
+				return
+			}
+		}
+	}
+}
+
+var (
+	errTorn     = errors.New("the line is cut short")
+	errLongLine = errors.New("the line is longer than the limit of 4 MiB")
+)
+
+// newLineScanner yields whole lines, each with its newline.
+func newLineScanner(in io.Reader) *bufio.Scanner {
+	scanner := bufio.NewScanner(in)
+	scanner.Buffer(make([]byte, flushAt), maxLine+1)
+	scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		switch i := bytes.IndexByte(data, '\n'); {
+		case i >= 0:
+			return i + 1, data[:i+1], nil
+		case len(data) >= maxLine:
+			return 0, nil, errLongLine
+		case atEOF && len(data) > 0:
+			return 0, nil, errTorn
+		}
+		return 0, nil, nil
+	})
+	return scanner
+}

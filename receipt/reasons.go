@@ -1,0 +1,158 @@
+package receipt
+
+import (
+	"maps"
+	"slices"
+)
+
+// Reason says why a class has a gap.
+type Reason string
+
+// The reasons. [Reason.Explain] gives the meaning of each.
+const (
+	RingFull          Reason = "ring_full"
+	HelperFailed      Reason = "helper_failed"
+	DecodeError       Reason = "decode_error"
+	JournalCap        Reason = "journal_cap"
+	DiskFull          Reason = "disk_full"
+	WriteFailed       Reason = "write_failed"
+	NameUnreadable    Reason = "name_unreadable"
+	ProbeSkipped      Reason = "probe_skipped"
+	ProbeDetached     Reason = "probe_detached"
+	CanaryFailed      Reason = "canary_failed"
+	NeverObserved     Reason = "not_started"
+	Unfinished        Reason = "unfinished"
+	SupervisorDied    Reason = "supervisor_died"
+	TreeNotEmpty      Reason = "tree_not_empty"
+	UnexplainedChange Reason = "unexplained_change"
+	ChangesIncomplete Reason = "changes_incomplete"
+	Unaccounted       Reason = "unaccounted"
+)
+
+// Explanation says what a gap reason or a blind spot means and what to do about it.
+type Explanation struct {
+	Meaning string
+	Remedy  string
+}
+
+var reasons = map[Reason]struct {
+	loses bool
+	Explanation
+}{
+	RingFull: {true, Explanation{
+		"Events arrived while the run's ring buffer was full.",
+		"Keep `--on-overflow pause`, or raise `--buffer`."}},
+	HelperFailed: {true, Explanation{
+		"A probe counted a call, and then a kernel helper or map that it needs failed.",
+		"Run again; if it repeats, look for memory pressure on the host."}},
+	DecodeError: {true, Explanation{
+		"A record from the kernel could not be turned into a journal line.",
+		"Report it as a bug, with the kernel's version."}},
+	JournalCap: {true, Explanation{
+		"The journal reached its size limit.",
+		"Raise `--limit journal=SIZE`."}},
+	DiskFull: {true, Explanation{
+		"The filesystem that holds the record was full.",
+		"Free some space, or name another place with `--record`."}},
+	WriteFailed: {true, Explanation{
+		"Writing the journal failed for another reason than space.",
+		"Read the cause in the receipt's `errors`."}},
+	NameUnreadable: {false, Explanation{
+		"A call succeeded and is in the journal, but what it named could no longer be read.",
+		"Run with `--changes` to learn what changed. Honest programs do not cause this."}},
+	ProbeSkipped: {false, Explanation{
+		"The kernel skipped a probe during the run. It counts skips for the whole host, so none may have been this run's.",
+		"Run again, or use a kernel that does not preempt tracing programs (`preempt=none` or `voluntary`)."}},
+	ProbeDetached: {false, Explanation{
+		"A probe, or the run's entry in the probes' maps, was removed while the command ran.",
+		"Find what on the host detaches eBPF programs."}},
+	CanaryFailed: {false, Explanation{
+		"A hook that the class needs did not fire in the test before the command started.",
+		"Use a stock kernel, 6.1 or later, and run kvitto outside any container."}},
+	NeverObserved: {false, Explanation{
+		"The run was refused, so nothing was observed.",
+		"Read the cause in the receipt's `errors`."}},
+	Unfinished: {false, Explanation{
+		"The run has not been settled yet.",
+		"Wait for it, or run `kvitto gc` if its supervisor is gone."}},
+	SupervisorDied: {false, Explanation{
+		"kvitto itself was killed. The journal stops at an unknown point.",
+		"Stop runs with SIGTERM, not SIGKILL."}},
+	TreeNotEmpty: {false, Explanation{
+		"A process of the run could not be confirmed dead when the counters were read.",
+		"Look for a process stuck in the kernel, as on a dead network mount."}},
+	UnexplainedChange: {false, Explanation{
+		"`--changes` found a change in the workspace that no event accounts for.",
+		"See `changes.files`. Keep other programs out of the workspace during the run."}},
+	ChangesIncomplete: {false, Explanation{
+		"`--changes` could not read all of the workspace.",
+		"Read the cause in the receipt's `errors`."}},
+	Unaccounted: {false, Explanation{
+		"The ledger does not balance, and no counter says why.",
+		"Report it as a bug."}},
+}
+
+// Reasons returns every reason, sorted.
+func Reasons() []Reason { return slices.Sorted(maps.Keys(reasons)) }
+
+// Explain returns the zero Explanation for a reason that this version does not know.
+func (r Reason) Explain() Explanation { return reasons[r].Explanation }
+
+// Loses reports whether the count of such a gap is part of [Coverage.Lost].
+func (r Reason) Loses() bool { return reasons[r].loses }
+
+// BlindSpot is something that a class cannot see or prove by design. It is not a gap.
+type BlindSpot string
+
+// The blind spots. [BlindSpot.Explain] gives the meaning of each.
+const (
+	ArgumentRace     BlindSpot = "argument_race"
+	DescriptorRace   BlindSpot = "descriptor_race"
+	SymlinkedName    BlindSpot = "symlinked_name"
+	OpenDescriptorIO BlindSpot = "descriptor_io"
+	MappedWrites     BlindSpot = "mapped_writes"
+	PassedDescriptor BlindSpot = "passed_descriptors"
+	MetadataLookups  BlindSpot = "metadata_lookups"
+	InProcessCode    BlindSpot = "in_process_code"
+	InboundTraffic   BlindSpot = "inbound_traffic"
+	OwnSeccompFilter BlindSpot = "own_seccomp_filter"
+)
+
+var blindSpots = map[BlindSpot]Explanation{
+	ArgumentRace: {
+		"A value marked `\"source\": \"argument\"`, and the flags of `openat2`, are read from the caller's memory when the call returns. A hostile caller can change them in between.",
+		"Use `--changes` as a second witness for the workspace."},
+	DescriptorRace: {
+		"A process with several threads made a call that is traced through a descriptor or its working directory. Another thread could have replaced that before it was read.",
+		"Use `--changes` as a second witness for the workspace."},
+	SymlinkedName: {
+		"A name marked `\"source\": \"argument\"` is given as it was spelt. If it leads through a symbolic link, the file lies elsewhere.",
+		"Use `--changes`, and read the `symlink` events."},
+	OpenDescriptorIO: {
+		"Opening and connecting are recorded. What is then read, written, sent or set through the descriptor is not.",
+		"Use `--changes` for content."},
+	MappedWrites: {
+		"Stores into a shared mapping make no call. The open that allowed them is recorded.",
+		"Use `--changes` for content."},
+	PassedDescriptor: {
+		"A descriptor that is inherited or received over a Unix socket is used without an open. It is recorded only for the process inside that opened it, if any.",
+		"Grant no socket of a program outside that hands out descriptors."},
+	MetadataLookups: {
+		"`stat`, `access`, `readlink` and `O_PATH` opens are not recorded.",
+		"None needed: a hidden path gives them nothing."},
+	InProcessCode: {
+		"Code that a process loads or interprets, such as a library or a script given to a shell, runs without an `exec`.",
+		"Add `--observe fs.read` to see which files were opened."},
+	InboundTraffic: {
+		"`listen` and `accept` are not recorded, nor is the port that the kernel picks for an unbound socket.",
+		"Keep `--network none`, where only the run itself can connect."},
+	OwnSeccompFilter: {
+		"A process installed a seccomp filter of its own, which can make a call report a result without running.",
+		"Read that process's events as attempts."},
+}
+
+// BlindSpots returns every blind spot, sorted.
+func BlindSpots() []BlindSpot { return slices.Sorted(maps.Keys(blindSpots)) }
+
+// Explain returns the zero Explanation for a blind spot that this version does not know.
+func (b BlindSpot) Explain() Explanation { return blindSpots[b] }

@@ -1,0 +1,192 @@
+// Package receipt writes and reads the record of a run.
+//
+// A record is a directory. Its receipt.json says what was run, under which walls, how it
+// ended and, class by class, whether anything was missed. Its journal.jsonl holds one
+// [Event] a line, and its policy.json what was asked for. [Open] reads a record;
+// [Create] starts one.
+//
+// Unknown is nil, never zero or false. Strings hold the exact bytes that the command
+// used, which need not be UTF-8 and are not safe to print as they are.
+//
+// The package is pure Go and builds on every system.
+package receipt
+
+import "time"
+
+// Schema names the format of the receipts that this package writes and reads.
+const Schema = "kvitto.receipt/1"
+
+// The files of a record.
+const (
+	ReceiptFile = "receipt.json"
+	JournalFile = "journal.jsonl"
+	PolicyFile  = "policy.json"
+	StdoutFile  = "stdout"
+	StderrFile  = "stderr"
+)
+
+// Receipt is the content of receipt.json.
+type Receipt struct {
+	Schema      string             `json:"schema"`
+	ID          string             `json:"id"`
+	Phase       Phase              `json:"phase"`
+	Command     Command            `json:"command"`
+	Workspace   Workspace          `json:"workspace"`
+	Identity    Identity           `json:"identity"`
+	Started     time.Time          `json:"started"`
+	Ended       *time.Time         `json:"ended"`
+	Host        Host               `json:"host"`
+	Build       Build              `json:"build"`
+	Policy      PolicyRef          `json:"policy"`
+	Containment Containment        `json:"containment"`
+	Applied     Applied            `json:"applied"`
+	Outcome     Outcome            `json:"outcome"`
+	StoppedBy   *StopCause         `json:"stopped_by"`
+	Lifetime    Lifetime           `json:"lifetime"`
+	Usage       Usage              `json:"usage"`
+	Coverage    map[Class]Coverage `json:"coverage"`
+	Changes     *Changes           `json:"changes,omitempty"`
+	Journal     JournalRef         `json:"journal"`
+	Files       map[string]File    `json:"files"`
+	Errors      []Error            `json:"errors"`
+}
+
+// Phase says how far the record got.
+type Phase string
+
+// The phases. Only a settled record can have a complete class.
+const (
+	Running   Phase = "running"   // the supervisor has not finished with it
+	Settled   Phase = "settled"   // the run is over and accounted for
+	Refused   Phase = "refused"   // a protection could not be applied; nothing ran
+	Abandoned Phase = "abandoned" // the supervisor died
+)
+
+// Containment says what stood between the command and the host.
+type Containment string
+
+// The kinds of containment.
+const (
+	Enforced    Containment = "enforced"     // every wall was confirmed
+	HostNetwork Containment = "host_network" // every wall but the network's
+	NotStarted  Containment = "not_started"
+)
+
+// Command is what was asked to run.
+type Command struct {
+	Argv     []string `json:"argv"`
+	Cwd      string   `json:"cwd"`
+	Redacted bool     `json:"redacted,omitempty"`
+}
+
+// Workspace is the directory that the command worked in.
+type Workspace struct {
+	Path   string  `json:"path"`
+	Commit *string `json:"commit"`
+}
+
+// Identity says for whom the command ran, and with what privilege kvitto watched it.
+type Identity struct {
+	UID    int               `json:"uid"`
+	Agent  *string           `json:"agent"`
+	Labels map[string]string `json:"labels"`
+	Mode   string            `json:"mode"`
+}
+
+// Host describes the machine.
+type Host struct {
+	Name   string `json:"name"`
+	Kernel string `json:"kernel"`
+	Arch   string `json:"arch"`
+}
+
+// Build identifies the kvitto that made the record.
+type Build struct {
+	Version string `json:"version"`
+	Go      string `json:"go"`
+	Probes  string `json:"probes"` // SHA-256 of the eBPF object
+}
+
+// PolicyRef names the profiles that the policy came from and the digest of policy.json.
+type PolicyRef struct {
+	Profiles []string `json:"profiles"`
+	SHA256   string   `json:"sha256"`
+}
+
+// Outcome is how the command's first process ended.
+type Outcome struct {
+	Kind   OutcomeKind `json:"kind"`
+	Code   *int        `json:"code,omitempty"`   // for Exited; 126 or 127 for ExecError
+	Signal int         `json:"signal,omitempty"` // for Signaled
+	Error  string      `json:"error,omitempty"`  // for ExecError, such as "ENOENT"
+}
+
+// OutcomeKind says which fields of an [Outcome] are set.
+type OutcomeKind string
+
+// The kinds of outcome.
+const (
+	Exited         OutcomeKind = "exited"
+	Signaled       OutcomeKind = "signaled"
+	ExecError      OutcomeKind = "exec_error"
+	NeverStarted   OutcomeKind = "not_started"
+	UnknownOutcome OutcomeKind = "unknown"
+)
+
+// StopCause is why kvitto ended a run.
+type StopCause string
+
+// The causes.
+const (
+	StoppedByWall     StopCause = "wall"
+	StoppedByMemory   StopCause = "memory"
+	StoppedByEvidence StopCause = "evidence_lost"
+	StoppedBySignal   StopCause = "signal"
+)
+
+// Lifetime says whether the kernel confirmed that no process of the run is left.
+type Lifetime struct {
+	TreeEmpty *bool `json:"tree_empty"`
+}
+
+// Usage is what the run consumed, from the kernel's counters.
+type Usage struct {
+	CPUSeconds      *float64 `json:"cpu_seconds"`
+	PeakMemoryBytes *uint64  `json:"peak_memory_bytes"`
+	PausedSeconds   *float64 `json:"paused_seconds"`
+}
+
+// JournalRef binds the journal to the receipt. Both fields are nil until it is closed.
+type JournalRef struct {
+	Events *uint64 `json:"events"` // lines
+	Root   *string `json:"root"`   // hex RFC 6962 tree hash over the lines
+}
+
+// File binds another file of the record to the receipt.
+type File struct {
+	SHA256    string `json:"sha256"`
+	Size      int64  `json:"size"`
+	Redacted  bool   `json:"redacted,omitempty"`
+	Truncated bool   `json:"truncated,omitempty"`
+}
+
+// Changes is the workspace after the run, compared with before.
+type Changes struct {
+	Before      string   `json:"before"` // digest of the whole tree
+	After       string   `json:"after"`
+	Count       int      `json:"count"`
+	Unexplained int      `json:"unexplained"`
+	Files       []Change `json:"files"` // unexplained ones first
+	Truncated   bool     `json:"truncated,omitempty"`
+}
+
+// Change is one path that differs.
+type Change struct {
+	Path      string  `json:"path"`
+	Kind      string  `json:"kind"`   // added, modified or removed
+	Type      string  `json:"type"`   // file, dir, symlink or other
+	Before    *string `json:"before"` // SHA-256 of a file's content or a link's target
+	After     *string `json:"after"`
+	Explained bool    `json:"explained"` // an event in the journal accounts for it
+	Redacted  bool    `json:"redacted,omitempty"`
+}

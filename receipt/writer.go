@@ -1,0 +1,215 @@
+package receipt
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+
+	"github.com/kvitto/kvitto/internal/exactjson"
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/redact"
+)
+
+const (
+	// reserveFile holds disk space for the last lines and the final receipt.
+	reserveFile = ".reserve"
+	// reserveRoom is how much it holds beyond twice the size of the first receipt.
+	reserveRoom = 32 << 10
+	nextReceipt = ".receipt.next"
+)
+
+// Options shape a new record.
+type Options struct {
+	// Policy becomes policy.json. Its secrets must already be removed.
+	Policy []byte
+	// JournalLimit caps the journal, and each captured stream, in bytes.
+	JournalLimit int64
+	// Secrets and matches of Patterns are redacted, beside the built-in token shapes.
+	Secrets  []string
+	Patterns []*regexp.Regexp
+	// OnEvent, if set, sees each event as it is journaled. It must not keep the pointer
+	// or call the journal.
+	OnEvent func(*Event)
+}
+
+// Writer is a record in the making. It holds a lock that tells readers so.
+type Writer struct {
+	dir      *os.Root
+	journal  *Journal
+	policy   File
+	captures map[string]*capture
+}
+
+// Create starts a record in dir, which must exist and be empty. The record has no
+// receipt until the first [Writer.Save].
+func Create(dir string, opts Options) (_ *Writer, err error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	out, err := createJournal(root)
+	if err != nil {
+		return nil, errors.Join(err, root.Close())
+	}
+	w := &Writer{dir: root, policy: describe(opts.Policy), captures: map[string]*capture{}}
+	w.journal = newJournal(newJournalFile(out), opts.JournalLimit, redact.New(opts.Secrets, opts.Patterns))
+	w.journal.onEvent = opts.OnEvent
+	if err := errors.Join(lock(out), root.WriteFile(PolicyFile, opts.Policy, 0o600)); err != nil {
+		return nil, errors.Join(err, w.Discard())
+	}
+	return w, nil
+}
+
+func createJournal(dir *os.Root) (*os.File, error) {
+	entries, err := fs.ReadDir(dir.FS(), ".")
+	if err != nil {
+		return nil, err
+	}
+	if len(entries) > 0 {
+		return nil, fmt.Errorf("it is not empty: %w", fs.ErrExist)
+	}
+	return dir.OpenFile(JournalFile, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+func describe(content []byte) File {
+	sum := sha256.Sum256(content)
+	return File{SHA256: hex.EncodeToString(sum[:]), Size: int64(len(content))}
+}
+
+// Journal returns the record's journal.
+func (w *Writer) Journal() *Journal { return w.journal }
+
+// Capture returns a writer for [StdoutFile] or [StderrFile]. It never fails: what does
+// not fit is left out, and the receipt says so.
+func (w *Writer) Capture(name string) (io.Writer, error) {
+	out, err := w.dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	w.captures[name] = newCapture(out, w.journal.limit, w.journal.redactor)
+	return w.captures[name].stream, nil
+}
+
+// Save writes r as the receipt of a run that is still going, replacing the last one
+// atomically. It fills in what the record knows, and redacts r in place.
+func (w *Writer) Save(r *Receipt) error {
+	r.Phase = Running
+	w.fill(r)
+	size, err := writeReceipt(w.dir, r)
+	if err != nil {
+		return err
+	}
+	if _, err := w.dir.Stat(reserveFile); err == nil {
+		return nil
+	}
+	return w.dir.WriteFile(reserveFile, make([]byte, 2*size+reserveRoom), 0o600)
+}
+
+// Finish closes the journal and the captured streams, and fills in r's coverage and
+// digests. r.Phase must be [Settled] or [Refused]. [Writer.Seal] then writes r.
+func (w *Writer) Finish(r *Receipt) {
+	w.journal.Flush()
+	// If the reserve cannot be removed, Seal finds out whether there is room without it.
+	_ = w.dir.Remove(reserveFile)
+	w.journal.finish()
+	if err := w.journal.failure; err != nil {
+		r.Errors = append(r.Errors, *Errorf("journal_write", "cannot write the journal: %w", err).
+			WithHint("free some space, or name another place with --record"))
+	}
+	w.fill(r)
+	w.journal.file.bind(r)
+	for name, c := range w.captures {
+		r.Files[name] = c.finish()
+	}
+}
+
+// Seal writes the final receipt and lets go of the record.
+func (w *Writer) Seal(r *Receipt) error {
+	redactReceipt(r, w.journal.redactor)
+	_, err := writeReceipt(w.dir, r)
+	if err != nil && r.Changes != nil && len(r.Changes.Files) > 0 {
+		// The list of changes is the one part that the reserve has no room for.
+		r.Changes.Files, r.Changes.Truncated = []Change{}, true
+		_, err = writeReceipt(w.dir, r)
+	}
+	return errors.Join(err, w.close())
+}
+
+// Discard removes the files of a record that no run came of.
+func (w *Writer) Discard() error {
+	var errs []error
+	for _, name := range []string{ReceiptFile, PolicyFile, StdoutFile, StderrFile, reserveFile, JournalFile} {
+		if err := w.dir.Remove(name); !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(append(errs, w.close())...)
+}
+
+func (w *Writer) close() error {
+	errs := []error{w.journal.file.out.Close(), w.dir.Close()}
+	for _, c := range w.captures {
+		errs = append(errs, c.out.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func (w *Writer) fill(r *Receipt) {
+	r.Schema = Schema
+	r.Policy.SHA256 = w.policy.SHA256
+	r.Files = map[string]File{PolicyFile: w.policy}
+	r.Coverage = w.journal.coverage(r.Phase)
+	redactReceipt(r, w.journal.redactor)
+}
+
+func redactReceipt(r *Receipt, redactor *redact.Redactor) {
+	if clean, changed := redactor.Args(r.Command.Argv); changed {
+		r.Command.Argv, r.Command.Redacted = clean, true
+	}
+	for i := range r.Errors {
+		e := &r.Errors[i]
+		e.Message, e.Hint = redactor.Text(e.Message), redactor.Text(e.Hint)
+	}
+	if r.Changes != nil {
+		for i := range r.Changes.Files {
+			change := &r.Changes.Files[i]
+			if clean := redactor.Name(change.Path); clean != change.Path {
+				change.Path, change.Redacted = clean, true
+			}
+		}
+	}
+}
+
+// Marshal returns r as receipt.json holds it.
+func (r *Receipt) Marshal() ([]byte, error) {
+	c := *r
+	// Scripts iterate over these without checking for null.
+	c.Errors = append([]Error{}, c.Errors...)
+	c.Applied.Namespaces = append([]string{}, c.Applied.Namespaces...)
+	c.Applied.Limits = append([]Limit{}, c.Applied.Limits...)
+	if c.Identity.Labels == nil {
+		c.Identity.Labels = map[string]string{}
+	}
+	data, err := exactjson.Marshal(&c)
+	return inert.JSON(data), err
+}
+
+func writeReceipt(dir *os.Root, r *Receipt) (size int, err error) {
+	data, err := r.Marshal()
+	if err != nil {
+		return 0, err
+	}
+	if len(data) > maxReceipt {
+		return 0, fmt.Errorf("the receipt would pass the limit of %d MiB", maxReceipt>>20)
+	}
+	if err := dir.WriteFile(nextReceipt, data, 0o600); err != nil {
+		_ = dir.Remove(nextReceipt) // the write's error is the one to report
+		return 0, err
+	}
+	return len(data), dir.Rename(nextReceipt, ReceiptFile)
+}
