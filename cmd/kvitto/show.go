@@ -1,0 +1,34 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/summary"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+func showVerb() verb {
+	return verb{
+		name: "show", args: "RUN [flags]", does: "Show a run's receipt", details: aboutRun,
+		examples: []string{"kvitto show last", "kvitto show last --json | jq .coverage"},
+		define: func(flags *pflag.FlagSet) action {
+			asJSON := flags.Bool("json", false, "print receipt.json")
+			return func(args []string) error {
+				return withRecord(args, func(record *receipt.Record) error {
+					if !*asJSON {
+						return summary.Page(os.Stdout, record)
+					}
+					data, err := os.ReadFile(filepath.Join(record.Path, receipt.ReceiptFile))
+					if err == nil {
+						_, err = os.Stdout.Write(inert.JSON(data))
+					}
+					return err
+				})
+			}
+		},
+	}
+}

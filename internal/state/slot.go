@@ -1,0 +1,81 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// NewID returns a run id. Ids sort by time, also within a second.
+func NewID(now time.Time) string {
+	fraction := int64(now.Nanosecond()) << 16 / int64(time.Second)
+	return fmt.Sprintf("%s-%04x%04x", now.UTC().Format("20060102T150405Z"), fraction, rand.N(1<<16))
+}
+
+// Slot is the place of one new record.
+type Slot struct {
+	// Dir is the record's directory.
+	Dir string
+
+	made   []string // what Claim created, in order
+	marker string
+}
+
+// Claim makes the directory for a run's record: dir, or if that is empty one under the
+// state directory.
+func (d Dirs) Claim(id, dir string) (*Slot, error) {
+	entry := filepath.Join(d.runs(), id)
+	s := &Slot{Dir: dir, marker: filepath.Join(d.unsettled(), id)}
+	indexErr := errors.Join(os.MkdirAll(d.runs(), 0o700), os.MkdirAll(d.unsettled(), 0o700))
+	if dir == "" {
+		s.Dir = entry
+	}
+	if err := s.mkdirAll(s.Dir); err != nil {
+		return nil, errors.Join(receipt.Errorf("record", "cannot make the record directory: %w", err).
+			WithHint("name a directory that you can write with --record, or set KVITTO_HOME"), s.Undo())
+	}
+	// A record that the user placed is good without the index; "last" just misses it.
+	if indexErr == nil && dir != "" && os.Symlink(dir, entry) == nil {
+		s.made = append(s.made, entry)
+	}
+	if indexErr == nil && os.WriteFile(s.marker, nil, 0o600) == nil {
+		s.made = append(s.made, s.marker)
+	}
+	return s, nil
+}
+
+func (s *Slot) mkdirAll(dir string) error {
+	err := os.Mkdir(dir, 0o700)
+	if errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) != dir {
+		if err = s.mkdirAll(filepath.Dir(dir)); err == nil {
+			err = os.Mkdir(dir, 0o700)
+		}
+	}
+	if err == nil {
+		s.made = append(s.made, dir)
+	} else if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+// Settled notes that the record is final.
+func (s *Slot) Settled() {
+	_ = os.Remove(s.marker) // one left behind is dropped by the next Sweep
+}
+
+// Undo removes what Claim made, once the record's own files are gone.
+func (s *Slot) Undo() error {
+	var errs []error
+	for _, path := range slices.Backward(s.made) {
+		errs = append(errs, os.Remove(path))
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,47 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// startingFor is how long a run may have a marker and no receipt before it counts as
+// having died while starting.
+const startingFor = time.Minute
+
+// Sweep marks as abandoned the records whose supervisor died, and returns their ids.
+func (d Dirs) Sweep() (abandoned []string, err error) {
+	markers, err := os.ReadDir(d.unsettled())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, marker := range markers {
+		id := marker.Name()
+		dir := filepath.Join(d.runs(), id)
+		if _, statErr := os.Stat(filepath.Join(dir, receipt.ReceiptFile)); statErr != nil {
+			if info, infoErr := marker.Info(); infoErr == nil && time.Since(info.ModTime()) > startingFor {
+				// Without a receipt no command was started. For a link, only the link goes.
+				err = errors.Join(err, os.RemoveAll(dir), os.RemoveAll(filepath.Join(d.unsettled(), id)))
+			}
+			continue
+		}
+		changed, abandonErr := receipt.Abandon(dir)
+		switch {
+		case errors.Is(abandonErr, receipt.ErrLive):
+			continue
+		case abandonErr != nil:
+			err = errors.Join(err, fmt.Errorf("run %s: %w", id, abandonErr))
+			continue
+		case changed:
+			abandoned = append(abandoned, id)
+		}
+		err = errors.Join(err, os.RemoveAll(filepath.Join(d.unsettled(), id)))
+	}
+	return abandoned, err
+}

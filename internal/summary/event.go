@@ -1,0 +1,45 @@
+package summary
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Event says in one line of inert text what an event's call named and what came of it.
+func Event(e *receipt.Event) string {
+	var words []string
+	add := func(format, value string) {
+		if value != "" {
+			words = append(words, fmt.Sprintf(format, inert.Text(value)))
+		}
+	}
+	add("%s", e.Path+e.Peer+e.Name)
+	add("-> %s", e.To+e.Target)
+	add("(%s)", e.Object)
+	add("(%s)", strings.Join(e.Flags, ", "))
+	add("(named %s)", e.Named)
+	if len(e.Argv) > 0 {
+		words = append(words, "$", inert.Command(e.Argv))
+	}
+	switch {
+	case e.Op == "fork":
+		words = append(words, fmt.Sprintf("child of %d", e.PPID))
+	case e.Code != nil:
+		words = append(words, fmt.Sprintf("code %d", *e.Code))
+	case e.Signal != 0:
+		words = append(words, fmt.Sprintf("signal %d", e.Signal))
+	}
+	add("%s", e.Error)
+	add("result %s", e.Result)
+	add("[denied: %s]", e.Denied)
+	if e.Truncated {
+		words = append(words, "[truncated]")
+	}
+	if e.Count > 1 {
+		words = append(words, fmt.Sprintf("[%d times]", e.Count))
+	}
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,132 @@
+package summary
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/units"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Page writes all that a receipt says, with the summary of its journal, as inert text.
+func Page(w io.Writer, record *receipt.Record) error {
+	r := record.Receipt
+	tally := &Tally{Workspace: r.Workspace.Path}
+	for line, err := range record.Lines() {
+		if err != nil {
+			return err
+		}
+		tally.Add(&line.Event)
+	}
+	lines := Lines(r, tally, record.Path)
+	lines[0] = inert.Text(r.ID) + ": " + headline(r)
+	if r.Phase == receipt.Running && !record.Live() {
+		lines[0] += `, but no supervisor holds it; "kvitto gc" closes it`
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "%s\n\n", strings.Join(lines, "\n"))
+	for _, fact := range facts(r) {
+		if fact[1] != "" {
+			fmt.Fprintf(table, "  %-9s %s\n", fact[0], inert.Text(fact[1]))
+		}
+	}
+	ledger(table, r)
+	return table.Flush()
+}
+
+func facts(r *receipt.Receipt) [][2]string {
+	all := [][2]string{
+		{"command", inert.Clip(inert.Command(r.Command.Argv), 2000)},
+		{"in", r.Command.Cwd},
+		{"started", fmt.Sprintf("%s by uid %d on %s (Linux %s, %s)",
+			r.Started.UTC().Format(time.DateTime+" UTC"), r.Identity.UID, r.Host.Name, r.Host.Kernel, r.Host.Arch)},
+		{"policy", strings.Join(r.Policy.Profiles, ", ") + ", sha256 " + r.Policy.SHA256},
+		{"walls", walls(r)},
+		{"limits", limits(r.Applied.Limits)},
+		{"used", usage(r.Usage)},
+	}
+	for _, e := range r.Errors {
+		all = append(all, [2]string{"error", e.Message}, [2]string{"hint", e.Hint})
+	}
+	return all
+}
+
+func walls(r *receipt.Receipt) string {
+	var parts []string
+	a := r.Applied
+	if len(a.Namespaces) > 0 {
+		parts = append(parts, "namespaces ("+strings.Join(a.Namespaces, ", ")+")")
+	}
+	if a.Landlock != nil {
+		parts = append(parts, "Landlock ABI "+strconv.Itoa(a.Landlock.ABI))
+	}
+	if a.Seccomp != nil {
+		parts = append(parts, "seccomp")
+	}
+	if a.Network != nil {
+		parts = append(parts, "network "+a.Network.Mode)
+	}
+	return strings.TrimSuffix(string(r.Containment)+": "+strings.Join(parts, ", "), ": ")
+}
+
+func limits(all []receipt.Limit) string {
+	var parts []string
+	for _, limit := range all {
+		text := limit.Key + "=" + limit.Requested
+		if !limit.Applied {
+			text += " (not applied)"
+		} else if limit.Hit != nil && *limit.Hit {
+			text += " (hit)"
+		}
+		parts = append(parts, text)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func usage(u receipt.Usage) string {
+	var parts []string
+	if u.CPUSeconds != nil {
+		parts = append(parts, units.Duration(time.Duration(*u.CPUSeconds*float64(time.Second)))+" of CPU")
+	}
+	if u.PeakMemoryBytes != nil {
+		parts = append(parts, units.Size(int64(*u.PeakMemoryBytes))+" of memory at the peak")
+	}
+	return strings.Join(parts, ", ")
+}
+
+func ledger(w io.Writer, r *receipt.Receipt) {
+	fmt.Fprint(w, "\n  CLASS\tSTATUS\tSEEN\tJOURNALED\tLOST\tFILTERED\tBLIND TO\n")
+	var notes []string
+	for _, class := range receipt.Classes() {
+		c := r.Coverage[class]
+		spots := make([]string, len(c.BlindTo))
+		for i, spot := range c.BlindTo {
+			spots[i] = inert.Text(string(spot))
+		}
+		if len(spots) == 0 {
+			spots = []string{"-"}
+		}
+		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\t%s\t%s\t%s\n", class, inert.Text(string(c.Status)),
+			number(c.Seen), number(c.Journaled), number(c.Lost), number(c.Filtered), strings.Join(spots, ", "))
+		for _, gap := range c.Gaps {
+			why := gap.Reason.Explain()
+			notes = append(notes, fmt.Sprintf("  gap in %s (%s): %s %s", class, Gap(gap), why.Meaning, why.Remedy))
+		}
+	}
+	if len(notes) > 0 && r.Phase != receipt.Refused {
+		fmt.Fprintf(w, "\n%s\n", strings.Join(notes, "\n"))
+	}
+}
+
+// number shows an unknown count differently from zero.
+func number(n *uint64) string {
+	if n == nil {
+		return "-"
+	}
+	return strconv.FormatUint(*n, 10)
+}

@@ -1,0 +1,118 @@
+// Package summary tells a person in a few lines what a run did.
+package summary
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// examples is how many distinct names a line can show.
+const examples = 3
+
+// Tally counts events in constant memory. The zero value is ready to use.
+type Tally struct {
+	// Workspace makes the paths under it show as relative, and first.
+	Workspace string
+
+	programs, written, elsewhere, reached sample
+	failedWrites                          uint64
+	refusedFiles, hiddenSystem            sample
+	refusedNet, refusedCalls              sample
+}
+
+// sample is a count with the first few distinct names.
+type sample struct {
+	count uint64
+	names []string
+	more  bool
+}
+
+func (s *sample) add(name string, calls uint64) {
+	s.count += calls
+	switch {
+	case name == "" || slices.Contains(s.names, name):
+	case len(s.names) < examples:
+		s.names = append(s.names, name)
+	default:
+		s.more = true
+	}
+}
+
+// join returns the samples as one, with the names of the first ones first.
+func join(samples ...sample) (all sample) {
+	for _, s := range samples {
+		for _, name := range s.names {
+			all.add(name, 0)
+		}
+		all.count, all.more = all.count+s.count, all.more || s.more
+	}
+	return all
+}
+
+// Add counts one event.
+func (t *Tally) Add(e *receipt.Event) {
+	switch e.Class {
+	case receipt.Exec:
+		if e.Op == "exec" {
+			t.programs.add(programName(e), e.Calls())
+		}
+	case receipt.FSWrite:
+		t.addWrite(e)
+	case receipt.FSDeny:
+		t.addRefusedFile(e)
+	case receipt.Net:
+		if e.Denied != "" {
+			t.refusedNet.add(e.Peer, e.Calls())
+		} else if e.Op != "bind" && (e.Error == "" || e.Error == "EINPROGRESS") {
+			t.reached.add(e.Peer, e.Calls())
+		}
+	case receipt.Syscall:
+		t.refusedCalls.add(e.Name, e.Calls())
+	}
+}
+
+func programName(e *receipt.Event) string {
+	if e.Script != "" {
+		return path.Base(e.Script)
+	}
+	return path.Base(e.Path)
+}
+
+func (t *Tally) addWrite(e *receipt.Event) {
+	name := e.Path
+	if e.To != "" {
+		name = e.To
+	}
+	relative, inWorkspace := t.relative(name)
+	switch {
+	case e.Denied != "":
+		t.refusedFiles.add(relative, e.Calls())
+	case e.Error != "":
+		t.failedWrites += e.Calls()
+	case inWorkspace:
+		t.written.add(relative, e.Calls())
+	default:
+		t.elsewhere.add(name, e.Calls())
+	}
+}
+
+// addRefusedFile puts last what libraries probe for at every start, so that it does not
+// crowd out a try at a key.
+func (t *Tally) addRefusedFile(e *receipt.Event) {
+	name, _ := t.relative(e.Path)
+	if strings.HasPrefix(name, "/sys/") || strings.HasPrefix(name, "/dev/") || strings.HasPrefix(name, "/etc/") {
+		t.hiddenSystem.add(name, e.Calls())
+	} else {
+		t.refusedFiles.add(name, e.Calls())
+	}
+}
+
+func (t *Tally) relative(name string) (string, bool) {
+	if rest, ok := strings.CutPrefix(name, t.Workspace); ok && t.Workspace != "" && strings.HasPrefix(rest, "/") {
+		return rest[1:], true
+	}
+	return name, false
+}

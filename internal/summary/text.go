@@ -1,0 +1,205 @@
+package summary
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/units"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const nameWidth = 48
+
+// Lines returns at most eight lines of inert text about the record in dir.
+func Lines(r *receipt.Receipt, t *Tally, dir string) []string {
+	lines := []string{"kvitto: " + headline(r)}
+	add := func(label, text string) {
+		if text != "" {
+			lines = append(lines, fmt.Sprintf("  %-9s %s", label, text))
+		}
+	}
+	if r.Phase != receipt.Refused {
+		add("ran", counted(r, t.programs, "program", receipt.Exec))
+		add("wrote", wrote(r, t))
+		add("reached", counted(r, t.reached, "connection", receipt.Net))
+		add("refused", refused(r, t))
+		add("changed", changed(r.Changes))
+		add("coverage", Coverage(r))
+	}
+	add("record", inert.Text(dir))
+	return lines
+}
+
+func headline(r *receipt.Receipt) string {
+	text := Outcome(r)
+	if r.Ended != nil && r.Phase == receipt.Settled {
+		text += " after " + units.Duration(r.Ended.Sub(r.Started))
+	}
+	var notes []string
+	for _, limit := range r.Applied.Limits {
+		if limit.Hit != nil && *limit.Hit {
+			notes = append(notes, "hit "+limit.Key+"="+limit.Requested)
+		}
+	}
+	if paused := r.Usage.PausedSeconds; paused != nil && *paused >= 0.001 {
+		notes = append(notes, "paused "+units.Duration(time.Duration(*paused*float64(time.Second))))
+	}
+	if r.Containment == receipt.HostNetwork {
+		notes = append(notes, "with the host's network")
+	}
+	if len(notes) > 0 {
+		text += " (" + inert.Text(strings.Join(notes, ", ")) + ")"
+	}
+	return text
+}
+
+// Outcome says in a few words of inert text how the run ended.
+func Outcome(r *receipt.Receipt) string {
+	var text string
+	switch o := r.Outcome; {
+	case r.Phase != receipt.Settled:
+		text = string(r.Phase)
+	case o.Kind == receipt.Exited && o.Code != nil:
+		text = fmt.Sprintf("exit %d", *o.Code)
+	case o.Kind == receipt.Signaled:
+		text = fmt.Sprintf("signal %d", o.Signal)
+	case o.Kind == receipt.ExecError:
+		text = "could not execute: " + o.Error
+	default:
+		text = "outcome unknown"
+	}
+	if r.StoppedBy != nil {
+		text = fmt.Sprintf("stopped by %s, %s", *r.StoppedBy, text)
+	}
+	return inert.Text(text)
+}
+
+// counted words a count no more strongly than the coverage of its classes allows.
+func counted(r *receipt.Receipt, s sample, noun string, classes ...receipt.Class) string {
+	observed, complete := false, true
+	for _, class := range classes {
+		status := r.Coverage[class].Status
+		observed = observed || status == receipt.Complete || status == receipt.Partial
+		complete = complete && status == receipt.Complete
+	}
+	switch {
+	case !observed:
+		return "not observed"
+	case s.count == 0 && complete:
+		return "nothing"
+	case complete:
+		return plural(s.count, noun) + list(s)
+	}
+	return "at least " + plural(s.count, noun) + list(s)
+}
+
+func plural(n uint64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func list(s sample) string {
+	if len(s.names) == 0 {
+		return ""
+	}
+	names := make([]string, len(s.names))
+	for i, name := range s.names {
+		names[i] = inert.Clip(inert.Text(name), nameWidth)
+	}
+	if s.more {
+		names = append(names, "…")
+	}
+	return ": " + strings.Join(names, ", ")
+}
+
+func wrote(r *receipt.Receipt, t *Tally) string {
+	text := counted(r, join(t.written, t.elsewhere), "time", receipt.FSWrite)
+	if t.failedWrites > 0 {
+		text += " (and " + counted(r, sample{count: t.failedWrites}, "failed call", receipt.FSWrite) + ")"
+	}
+	return text
+}
+
+func refused(r *receipt.Receipt, t *Tally) string {
+	// Each kind gets its first name before any kind gets a second.
+	kinds := []sample{t.refusedFiles, t.refusedNet, t.refusedCalls}
+	var firsts sample
+	for _, kind := range kinds {
+		if len(kind.names) > 0 {
+			firsts.add(kind.names[0], 0)
+		}
+	}
+	all := join(slices.Concat([]sample{firsts}, kinds, []sample{t.hiddenSystem})...)
+	return counted(r, all, "call", receipt.FSWrite, receipt.FSDeny, receipt.Net, receipt.Syscall)
+}
+
+func changed(c *receipt.Changes) string {
+	if c == nil {
+		return ""
+	}
+	text := plural(uint64(c.Count), "path") + " in the workspace"
+	if c.Unexplained == 0 {
+		return text + ", none unexplained"
+	}
+	var unexplained sample
+	for _, change := range c.Files {
+		if !change.Explained {
+			unexplained.add(change.Path, 1)
+		}
+	}
+	return fmt.Sprintf("%s, %d unexplained%s", text, c.Unexplained, list(unexplained))
+}
+
+// Coverage names the classes that are not complete, with their reasons, and then the rest.
+func Coverage(r *receipt.Receipt) string {
+	var complete, parts []string
+	for _, class := range receipt.Classes() {
+		switch c := r.Coverage[class]; c.Status {
+		case receipt.Off:
+		case receipt.Complete:
+			complete = append(complete, string(class))
+		default:
+			var reasons []string
+			for _, gap := range c.Gaps {
+				reasons = append(reasons, Gap(gap))
+			}
+			parts = append(parts, fmt.Sprintf("%s %s (%s)", class, strings.ToUpper(string(c.Status)), strings.Join(reasons, ", ")))
+		}
+	}
+	if len(complete) > 0 {
+		parts = append(parts, "complete: "+strings.Join(complete, ", "))
+	}
+	if len(parts) == 0 {
+		return "off: nothing was observed"
+	}
+	return inert.Text(strings.Join(parts, "; "))
+}
+
+// Gap gives a gap's reason and, if it is known, its count.
+func Gap(gap receipt.Gap) string {
+	if gap.Count == nil {
+		return inert.Text(string(gap.Reason))
+	}
+	return fmt.Sprintf("%s: %d", inert.Text(string(gap.Reason)), *gap.Count)
+}
+
+// Weakest returns the status of the run's worst class, among those that were asked for.
+func Weakest(r *receipt.Receipt) receipt.Status {
+	weakest := receipt.Off
+	for _, c := range r.Coverage {
+		switch {
+		case c.Status == receipt.Unavailable:
+			return c.Status
+		case c.Status == receipt.Complete && weakest == receipt.Off:
+			weakest = c.Status
+		case c.Status != receipt.Complete && c.Status != receipt.Off:
+			weakest = receipt.Partial
+		}
+	}
+	return weakest
+}

@@ -1,0 +1,24 @@
+// Package version says which kvitto this is.
+package version
+
+import "runtime/debug"
+
+const module = "github.com/kvitto/kvitto"
+
+// stamp is set by the Makefile, with the linker's -X.
+var stamp string
+
+// String returns the release or commit, or "devel" if the build recorded neither.
+func String() string {
+	if stamp != "" {
+		return stamp
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, m := range append(info.Deps, &info.Main) {
+			if m.Path == module && m.Version != "" && m.Version != "(devel)" {
+				return m.Version
+			}
+		}
+	}
+	return "devel"
+}

@@ -1,0 +1,86 @@
+package profiles
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kvitto/kvitto/internal/units"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Limits bound a run. Zero means no limit.
+type Limits struct {
+	Wall    time.Duration `json:"wall_ns,omitempty"`
+	Memory  int64         `json:"memory,omitempty"`  // bytes, swap included
+	PIDs    int64         `json:"pids,omitempty"`    // processes and threads at once
+	CPU     float64       `json:"cpu,omitempty"`     // cores
+	Disk    int64         `json:"disk,omitempty"`    // bytes of the sandbox's own storage
+	Journal int64         `json:"journal,omitempty"` // bytes
+
+	// Requested holds each limit that is set, as it was spelt.
+	Requested map[string]string `json:"requested"`
+}
+
+// LimitKeys returns the names of the limits, in the order in which they are shown.
+func LimitKeys() []string { return []string{"wall", "memory", "pids", "cpu", "disk", "journal"} }
+
+// noLimit lifts a limit that an earlier layer set.
+const noLimit = "none"
+
+func parseLimits(requested map[string]string) (Limits, error) {
+	l := Limits{Requested: map[string]string{}}
+	for _, key := range LimitKeys() {
+		text, ok := requested[key]
+		if !ok || text == noLimit && key != "journal" {
+			continue
+		}
+		if err := l.set(key, text); err != nil {
+			return l, receipt.Errorf("usage", "limit %s: %w", key, err).
+				WithHint("for example: --limit wall=30s --limit memory=2GiB --limit pids=256 --limit cpu=1.5 --limit disk=1GiB")
+		}
+		l.Requested[key] = text
+	}
+	return l, nil
+}
+
+func checkLimitKey(key string) error {
+	if slices.Contains(LimitKeys(), key) {
+		return nil
+	}
+	return receipt.Errorf("usage", "there is no limit %q", key).WithHint("the limits are %s", strings.Join(LimitKeys(), ", "))
+}
+
+func (l *Limits) set(key, text string) (err error) {
+	const mostPIDs, mostCores = 4_000_000, 1 << 16
+	switch key {
+	case "wall":
+		l.Wall, err = units.ParseDuration(text)
+	case "memory":
+		l.Memory, err = sizeAtLeast(text, 8<<20)
+	case "disk":
+		l.Disk, err = sizeAtLeast(text, 64<<10)
+	case "journal":
+		l.Journal, err = sizeAtLeast(text, 1<<10)
+	case "pids":
+		if l.PIDs, err = strconv.ParseInt(strings.TrimSpace(text), 10, 64); err != nil || l.PIDs < 1 || l.PIDs > mostPIDs {
+			return fmt.Errorf("%q is not a number of processes from 1 to %d", text, mostPIDs)
+		}
+	case "cpu":
+		l.CPU, err = strconv.ParseFloat(strings.TrimSpace(text), 64)
+		if inRange := l.CPU >= 0.01 && l.CPU <= mostCores; err != nil || !inRange {
+			return fmt.Errorf("%q is not a number of cores, 0.01 or more", text)
+		}
+	}
+	return err
+}
+
+func sizeAtLeast(text string, least int64) (int64, error) {
+	size, err := units.ParseSize(text)
+	if err == nil && size < least {
+		err = fmt.Errorf("%q is less than the smallest that works, %s", text, units.Size(least))
+	}
+	return size, err
+}
