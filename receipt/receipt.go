@@ -2,8 +2,8 @@
 //
 // A record is a directory. Its receipt.json says what was run, under which walls, how it
 // ended and, class by class, whether anything was missed. Its journal.jsonl holds one
-// [Event] a line, and its policy.json what was asked for. [Open] reads a record;
-// [Create] starts one.
+// [Event] a line, and its policy.json what was asked for. [Open] reads a record and
+// [Record.Verify] checks it; [Create] starts one and [Writer.Sign] seals it.
 //
 // Unknown is nil, never zero or false. Strings hold the exact bytes that the command
 // used, which need not be UTF-8 and are not safe to print as they are.
@@ -23,6 +23,9 @@ const (
 	PolicyFile  = "policy.json"
 	StdoutFile  = "stdout"
 	StderrFile  = "stderr"
+	// SignatureFile and ArtifactsFile are Sigstore bundles.
+	SignatureFile = "receipt.sigstore.json"
+	ArtifactsFile = "artifacts.sigstore.json"
 )
 
 // Receipt is the content of receipt.json.
@@ -33,6 +36,7 @@ type Receipt struct {
 	Command     Command            `json:"command"`
 	Workspace   Workspace          `json:"workspace"`
 	Identity    Identity           `json:"identity"`
+	CI          *CI                `json:"ci,omitempty"`
 	Started     time.Time          `json:"started"`
 	Ended       *time.Time         `json:"ended"`
 	Host        Host               `json:"host"`
@@ -46,8 +50,10 @@ type Receipt struct {
 	Usage       Usage              `json:"usage"`
 	Coverage    map[Class]Coverage `json:"coverage"`
 	Changes     *Changes           `json:"changes,omitempty"`
+	Artifacts   []Artifact         `json:"artifacts,omitempty"`
 	Journal     JournalRef         `json:"journal"`
 	Files       map[string]File    `json:"files"`
+	Chain       *Chain             `json:"chain"` // nil until the receipt is signed
 	Errors      []Error            `json:"errors"`
 }
 
@@ -87,10 +93,23 @@ type Workspace struct {
 
 // Identity says for whom the command ran, and with what privilege kvitto watched it.
 type Identity struct {
-	UID    int               `json:"uid"`
-	Agent  *string           `json:"agent"`
-	Labels map[string]string `json:"labels"`
-	Mode   string            `json:"mode"`
+	UID      int               `json:"uid"`
+	Agent    *string           `json:"agent"`
+	Labels   map[string]string `json:"labels"`
+	Mode     string            `json:"mode"`
+	Redacted bool              `json:"redacted,omitempty"`
+}
+
+// CI is the job that the run was part of, as the environment named it.
+type CI struct {
+	System     string `json:"system"`
+	Repository string `json:"repository,omitempty"`
+	Ref        string `json:"ref,omitempty"`
+	Commit     string `json:"commit,omitempty"`
+	Run        string `json:"run,omitempty"`
+	Job        string `json:"job,omitempty"`
+	URL        string `json:"url,omitempty"`
+	Redacted   bool   `json:"redacted,omitempty"`
 }
 
 // Host describes the machine.
@@ -168,6 +187,24 @@ type File struct {
 	Size      int64  `json:"size"`
 	Redacted  bool   `json:"redacted,omitempty"`
 	Truncated bool   `json:"truncated,omitempty"`
+}
+
+// Artifact is a file as it lay in the workspace once the run was over.
+type Artifact struct {
+	Path     string `json:"path"` // relative to the workspace
+	SHA256   string `json:"sha256"`
+	Size     int64  `json:"size"`
+	Redacted bool   `json:"redacted,omitempty"`
+}
+
+// Chain places a receipt among those that one key has signed, so that a missing one shows.
+type Chain struct {
+	Key string `json:"key"` // SHA-256 of the public key's DER encoding
+	// ID tells apart the chains of a key that signs in several places, each of which
+	// counts for itself.
+	ID       string  `json:"id"`
+	Sequence uint64  `json:"sequence"` // from 1
+	Previous *string `json:"previous"` // SHA-256 of the receipt.json before this one
 }
 
 // Changes is the workspace after the run, compared with before.
