@@ -97,11 +97,19 @@ func parse(name string, data []byte) (*Layer, error) {
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := bad.Position()
+		if lines := strings.Split(string(data), "\n"); line >= 1 && line <= len(lines) && strings.ContainsAny(lines[line-1], "\u00a0“”‘’") {
+			return nil, receipt.Errorf("policy", "%s:%d: the line is not valid TOML, and holds a no-break space or a curly quote", name, line).
+				WithHint("type its spaces and quotes again")
+		}
 		return nil, receipt.Errorf("policy", "%s:%d: %s", name, line, strings.TrimPrefix(bad.Error(), "toml: ")).
 			WithHint("a profile is TOML; docs/policy.md has an example")
 	}
 	if err != nil {
-		return nil, receipt.Errorf("policy", "%s: %w", name, err)
+		return nil, receipt.Errorf("policy", "%s: %w", name, err).WithHint("a profile is TOML; docs/policy.md has an example")
+	}
+	// Checked here, an error can name the file, and a later layer cannot hide it.
+	if _, err := resolveLimits(layer.Limits); err != nil {
+		return nil, receipt.Errorf("policy", "%s: %w", name, err).WithHint("%s", receipt.AsError(err).Hint)
 	}
 	return layer, nil
 }

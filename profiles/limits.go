@@ -2,6 +2,7 @@ package profiles
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,10 +31,19 @@ func LimitKeys() []string { return []string{"wall", "memory", "pids", "cpu", "di
 // noLimit lifts a limit that an earlier layer set.
 const noLimit = "none"
 
-func parseLimits(requested map[string]string) (Limits, error) {
+func resolveLimits(requested map[string]any) (Limits, error) {
 	l := Limits{Requested: map[string]string{}}
+	for _, key := range slices.Sorted(maps.Keys(requested)) {
+		if err := checkLimitKey(key); err != nil {
+			return l, err
+		}
+	}
 	for _, key := range LimitKeys() {
-		text, ok := requested[key]
+		value, ok := requested[key]
+		text := fmt.Sprint(value)
+		if number, isFloat := value.(float64); isFloat {
+			text = strconv.FormatFloat(number, 'f', -1, 64)
+		}
 		if !ok || text == noLimit && key != "journal" {
 			continue
 		}

@@ -2,7 +2,6 @@ package profiles
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math/bits"
 	"path/filepath"
@@ -53,15 +52,17 @@ type stack struct {
 }
 
 func (s *stack) include(profile string, through []string) error {
+	key := identity(profile)
+	circle := slices.ContainsFunc(through, func(earlier string) bool { return identity(earlier) == key })
 	through = append(through, profile)
 	switch {
-	case slices.Contains(through[:len(through)-1], profile):
+	case circle:
 		return receipt.Errorf("policy", "profiles extend each other in a circle: %s", strings.Join(through, " -> ")).
 			WithHint("take one of them out of extends")
 	case len(through) > deepest+1:
 		return receipt.Errorf("policy", "%s: extends is nested deeper than the limit of %d", through[0], deepest).
 			WithHint("list the profiles side by side in one extends")
-	case s.done[profile] && len(through) > 1:
+	case s.done[key] && len(through) > 1:
 		return nil
 	}
 	layer, err := load(profile)
@@ -76,9 +77,17 @@ func (s *stack) include(profile string, through []string) error {
 			return err
 		}
 	}
-	s.done[profile] = true
+	s.done[key] = true
 	s.add(layer)
 	return nil
+}
+
+// identity is the same for a.toml, ./a.toml and the whole path.
+func identity(profile string) string {
+	if whole, err := filepath.Abs(profile); err == nil && isFile(profile) {
+		return whole
+	}
+	return profile
 }
 
 func (s *stack) add(l *Layer) {
@@ -116,14 +125,7 @@ func (s *stack) policy(req Request) (p *Policy, err error) {
 	if p.Observe, err = s.sum.Observe.resolve(); err != nil {
 		return nil, err
 	}
-	requested := map[string]string{}
-	for key, value := range s.sum.Limits {
-		if err := checkLimitKey(key); err != nil {
-			return nil, err
-		}
-		requested[key] = fmt.Sprint(value)
-	}
-	if p.Limits, err = parseLimits(requested); err != nil {
+	if p.Limits, err = resolveLimits(s.sum.Limits); err != nil {
 		return nil, err
 	}
 	if _, err := p.Redact.Compile(); err != nil {
@@ -148,6 +150,9 @@ func (fs FS) absolute(req Request) (FS, error) {
 					return fs, receipt.Errorf("usage", "%s: this user has no home directory", path).WithHint("give the whole path")
 				}
 				path = req.Home + path[1:]
+			case path[0] == '~' || strings.HasPrefix(path, "$HOME") || strings.HasPrefix(path, "${"):
+				return fs, receipt.Errorf("usage", "%s: variables and other users' homes are not expanded", path).
+					WithHint("write ~/ or the whole path; for a file of that name, ./%s", path)
 			case !filepath.IsAbs(path):
 				path = req.Workspace + "/" + path
 			}

@@ -1,12 +1,13 @@
 // Package exactjson is encoding/json for structs whose strings may hold any bytes.
 //
-// JSON text must be UTF-8, and file names and arguments need not be. A string or
-// []string field that is not valid UTF-8 gets a sibling, FIELD_base64, with the exact
-// bytes; Unmarshal puts them back.
+// JSON text must be UTF-8, and file names and arguments need not be. A string,
+// *string or []string field that is not valid UTF-8 gets a sibling, FIELD_base64, with the
+// exact bytes; Unmarshal puts them back. What a map holds gets no sibling.
 package exactjson
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"reflect"
 	"slices"
@@ -29,10 +30,14 @@ func Marshal(v any) ([]byte, error) {
 }
 
 func encode(w *bytes.Buffer, v reflect.Value) error {
+	if !v.IsValid() {
+		w.WriteString("null")
+		return nil
+	}
 	_, custom := v.Interface().(json.Marshaler)
 	switch {
 	case custom:
-	case v.Kind() == reflect.Pointer && !v.IsNil():
+	case v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface:
 		return encode(w, v.Elem())
 	case v.Kind() == reflect.Struct:
 		return encodeStruct(w, v)
@@ -62,10 +67,9 @@ func encodeStruct(w *bytes.Buffer, v reflect.Value) error {
 		return encode(w, value)
 	}
 	w.WriteByte('{')
-	for i := range v.NumField() {
-		name, option, _ := strings.Cut(v.Type().Field(i).Tag.Get("json"), ",")
-		field := v.Field(i)
-		if name == "" || name == "-" || option != "" && isEmpty(field) {
+	for _, f := range fields(v) {
+		name, field := f.name, f.value
+		if f.optional && isEmpty(field) {
 			continue
 		}
 		if err := member(name, field); err != nil {
@@ -81,6 +85,29 @@ func encodeStruct(w *bytes.Buffer, v reflect.Value) error {
 	return nil
 }
 
+type structField struct {
+	name     string
+	optional bool
+	value    reflect.Value
+}
+
+// fields lists the members of a struct under the names that encoding/json gives them.
+func fields(v reflect.Value) (all []structField) {
+	for i := range v.NumField() {
+		f := v.Type().Field(i)
+		name, options, _ := strings.Cut(f.Tag.Get("json"), ",")
+		switch inner := reflect.Indirect(v.Field(i)); {
+		case name == "-":
+		case f.Anonymous && name == "" && inner.Kind() == reflect.Struct:
+			all = append(all, fields(inner)...)
+		case f.Anonymous && name == "" && !inner.IsValid():
+		case f.IsExported():
+			all = append(all, structField{cmp.Or(name, f.Name), strings.Contains(options, "omit"), v.Field(i)})
+		}
+	}
+	return all
+}
+
 func isEmpty(v reflect.Value) bool {
 	return v.IsZero() || (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.Len() == 0
 }
@@ -92,6 +119,10 @@ func exactBytes(v any) any {
 	case string:
 		if invalid(v) {
 			return []byte(v)
+		}
+	case *string:
+		if v != nil {
+			return exactBytes(*v)
 		}
 	case []string:
 		if slices.ContainsFunc(v, invalid) {
@@ -140,16 +171,12 @@ func restoreStruct(data json.RawMessage, v reflect.Value) error {
 	if err := json.Unmarshal(data, &members); err != nil {
 		return err
 	}
-	for i := range v.NumField() {
-		name, _, _ := strings.Cut(v.Type().Field(i).Tag.Get("json"), ",")
-		if name == "" || name == "-" {
-			continue
-		}
+	for _, f := range fields(v) {
 		var err error
-		if exact, ok := members[name+suffix]; ok {
-			err = restoreField(exact, v.Field(i).Addr().Interface())
+		if exact, ok := members[f.name+suffix]; ok && string(exact) != "null" {
+			err = restoreField(exact, f.value.Addr().Interface())
 		} else {
-			err = restore(members[name], v.Field(i))
+			err = restore(members[f.name], f.value)
 		}
 		if err != nil {
 			return err
@@ -160,6 +187,9 @@ func restoreStruct(data json.RawMessage, v reflect.Value) error {
 
 func restoreField(exact json.RawMessage, field any) error {
 	switch field := field.(type) {
+	case **string:
+		*field = new(string)
+		return restoreField(exact, *field)
 	case *string:
 		var b []byte
 		if err := json.Unmarshal(exact, &b); err != nil {

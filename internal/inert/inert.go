@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -47,6 +48,9 @@ func Command(argv []string) string {
 
 // Clip shortens inert text to at most width characters, keeping its start.
 func Clip(s string, width int) string {
+	if width < 1 {
+		return ""
+	}
 	if runes := []rune(s); len(runes) > width {
 		return string(runes[:width-1]) + "…"
 	}
@@ -59,8 +63,10 @@ func JSON(data []byte) []byte {
 	out := make([]byte, 0, len(data))
 	for len(data) > 0 {
 		r, size := utf8.DecodeRune(data)
-		if r >= 0x7f && r <= 0xffff && !unicode.IsPrint(r) || r == utf8.RuneError {
-			out = fmt.Appendf(out, `\u%04x`, r)
+		if r >= 0x7f && !unicode.IsPrint(r) || r == utf8.RuneError {
+			for _, unit := range utf16.AppendRune(nil, r) {
+				out = fmt.Appendf(out, `\u%04x`, unit)
+			}
 		} else {
 			out = append(out, data[:size]...)
 		}

@@ -30,6 +30,8 @@ func secretAfter(s string, i int) (from, to int) {
 	switch {
 	case strings.HasPrefix(s[i:], "://"):
 		return userinfo(s, i+len("://"))
+	case s[i] == ':' && i > 0 && s[i-1] == '"':
+		return jsonValue(s, i)
 	case name == "":
 	case s[i] == '=' && IsSecretName(name):
 		return value(s, i+1)
@@ -37,11 +39,11 @@ func secretAfter(s string, i int) (from, to int) {
 		return value(s, i+1)
 	case s[i] == ' ' && isUserFlag(name):
 		from, to = value(s, i+1)
-		if user, _, ok := strings.Cut(s[from:to], ":"); ok && !isNumber(user) {
+		if user, ok := userWithPassword(s[from:to]); ok {
 			return from + len(user) + 1, to
 		}
 	case s[i] == ':' && isSecretHeader(name):
-		return headerValue(s, i+1)
+		return headerValue(s, name, i+1)
 	}
 	return 0, 0
 }
@@ -58,34 +60,76 @@ func nameStart(s string, end int) int {
 }
 
 func isSecretHeader(name string) bool {
-	name = strings.ToLower(name)
-	return strings.HasSuffix(name, "authorization") || name == "cookie" ||
-		strings.Contains(name, "-") && name[0] != '-' && IsSecretName(name)
+	return holdsWords(name) || strings.Contains(name, "-") && name[0] != '-' && IsSecretName(name)
 }
 
-// value spans a quoted string or a word. A reference such as $TOKEN is no secret.
+func holdsWords(header string) bool {
+	header = strings.ToLower(header)
+	return strings.HasSuffix(header, "authorization") || header == "cookie" || header == "set-cookie"
+}
+
+// jsonValue spans the string after the colon s[i], if the key before it names a secret.
+func jsonValue(s string, i int) (from, to int) {
+	from = skipSpaces(s, i+1)
+	if !IsSecretName(s[nameStart(s, i-1):i-1]) || !strings.HasPrefix(s[from:], `"`) {
+		return 0, 0
+	}
+	for to = from + 1; to < len(s) && s[to] != '"' && s[to] != '\n'; to++ {
+		if s[to] == '\\' {
+			to++
+		}
+	}
+	return from + 1, min(to, len(s))
+}
+
+func skipSpaces(s string, i int) int {
+	for i < len(s) && s[i] == ' ' {
+		i++
+	}
+	return i
+}
+
+// value spans a quoted string or a word. A reference such as $TOKEN is no secret, nor is
+// a redirection or a switch.
 func value(s string, from int) (int, int) {
 	stop := " \t\r\n&;|'\""
 	if from < len(s) && (s[from] == '\'' || s[from] == '"') {
 		stop = s[from:from+1] + "\n"
 		from++
 	}
-	if strings.HasPrefix(s[from:], "$") {
+	if rest := s[from:]; strings.HasPrefix(rest, "$") || strings.HasPrefix(rest, "< ") {
 		return from, from
 	}
-	return from, until(s, from, stop)
+	to := until(s, from, stop)
+	if isSwitch(s[from:to]) {
+		return from, from
+	}
+	return from, to
 }
 
-func headerValue(s string, from int) (int, int) {
-	for from < len(s) && s[from] == ' ' {
-		from++
+// isSwitch reports whether value only turns something on or off, as in -DHAVE_PASSWD=1.
+func isSwitch(value string) bool {
+	switch strings.ToLower(value) {
+	case "0", "1", "on", "off", "yes", "no", "true", "false":
+		return true
 	}
+	return false
+}
+
+func headerValue(s, name string, from int) (int, int) {
+	spaced := strings.HasPrefix(s[from:], " ")
+	from = skipSpaces(s, from)
 	for _, scheme := range []string{"bearer ", "basic ", "token "} {
 		if len(s)-from > len(scheme) && strings.EqualFold(s[from:from+len(scheme)], scheme) {
-			from += len(scheme)
+			return value(s, from+len(scheme))
 		}
 	}
-	return value(s, from)
+	start, end := value(s, from)
+	// Cookies, and the credentials of other schemes, are several words long.
+	if spaced && start == from && end > start && holdsWords(name) {
+		end = until(s, from, "\r\n'\"")
+	}
+	return start, end
 }
 
 // userinfo spans the password in a URL's authority. A lone user, as in ssh://git@host,
@@ -94,7 +138,7 @@ func userinfo(s string, start int) (int, int) {
 	authority := s[start:until(s, start, "/?# \t\r\n'\"")]
 	at := strings.LastIndexByte(authority, '@')
 	colon := strings.IndexByte(authority, ':')
-	if colon < 0 || at < colon {
+	if colon < 0 || at < colon || strings.HasPrefix(authority[at:], "@sha256:") { // docker://name:tag@digest
 		return 0, 0
 	}
 	return start + colon + 1, start + at

@@ -27,7 +27,14 @@ type Redactor struct {
 
 // New returns a Redactor that also removes each of values and each match of patterns.
 func New(values []string, patterns []*regexp.Regexp) *Redactor {
-	values = slices.DeleteFunc(slices.Clone(values), func(v string) bool { return len(v) < shortestValue })
+	values = slices.Clone(values)
+	for _, value := range values {
+		// A Stream may see a value of several lines one line at a time.
+		if strings.Contains(value, "\n") {
+			values = append(values, strings.FieldsFunc(value, func(r rune) bool { return r == '\n' || r == '\r' })...)
+		}
+	}
+	values = slices.DeleteFunc(values, func(v string) bool { return len(v) < shortestValue })
 	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	return &Redactor{values: values, patterns: patterns}
 }
@@ -62,6 +69,9 @@ func (r *Redactor) Args(argv []string) ([]string, bool) {
 	out, changed := argv, false
 	for i, arg := range argv {
 		clean := r.Text(arg)
+		if i > 0 {
+			clean = assignment(argv[i-1], clean)
+		}
 		if i > 1 {
 			clean = afterFlag(argv[i-1], clean)
 		}
@@ -76,12 +86,25 @@ func (r *Redactor) Args(argv []string) ([]string, bool) {
 	return out, changed
 }
 
+// assignment redacts all of the value of --password=VALUE or PASSWORD=VALUE. No shell
+// will split an argument, so a space, a $ or a & is part of the secret, unless the
+// argument is the script of a -c.
+func assignment(before, arg string) string {
+	name, value, _ := strings.Cut(arg, "=")
+	isScript := strings.HasPrefix(before, "-") && strings.HasSuffix(before, "c")
+	isVariable := !isScript && nameStart(name, len(name)) == 0 && name == strings.ToUpper(name) && IsSecretName(name)
+	if value != "" && !isSwitch(value) && (isVariable || isSecretFlag(name)) {
+		return name + "=" + Mark
+	}
+	return arg
+}
+
 // afterFlag redacts arg if the argument before it says that it is a secret.
 func afterFlag(flag, arg string) string {
 	switch {
 	case arg == "" || arg[0] == '-':
 	case isUserFlag(flag):
-		if user, password, _ := strings.Cut(arg, ":"); password != "" && !isNumber(user) {
+		if user, ok := userWithPassword(arg); ok {
 			return user + ":" + Mark
 		}
 	case isSecretFlag(flag):
@@ -92,12 +115,22 @@ func afterFlag(flag, arg string) string {
 
 func isUserFlag(s string) bool { return s == "-u" || s == "--user" || s == "--proxy-user" }
 
-func isSecretFlag(s string) bool {
-	return len(s) > 1 && s[0] == '-' && !strings.HasPrefix(s, "--no-") &&
-		nameStart(s, len(s)) == 0 && IsSecretName(s)
+// userWithPassword tells USER:PASSWORD from what else follows a -u: UID:GID, a URL or a
+// git remote.
+func userWithPassword(s string) (string, bool) {
+	user, password, _ := strings.Cut(s, ":")
+	return user, password != "" && !isNumber(user) && !strings.HasPrefix(password, "//") && !strings.HasPrefix(user, "git@")
 }
 
-func isNumber(s string) bool { return strings.Trim(s, "0123456789") == "" }
+// switchPrefixes begin flags that take no value, such as --show-signature.
+var switchPrefixes = []string{"--no-", "--show-", "--ask-", "--skip-", "--enable-", "--disable-", "--without-"}
+
+func isSecretFlag(s string) bool {
+	return len(s) > 1 && s[0] == '-' && nameStart(s, len(s)) == 0 && IsSecretName(s) &&
+		!slices.ContainsFunc(switchPrefixes, func(prefix string) bool { return strings.HasPrefix(s, prefix) })
+}
+
+func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
 
 var secretEndings = []string{
 	"password", "passwd", "passphrase", "token", "secret", "credentials",

@@ -21,6 +21,7 @@ func Event(e *receipt.Event) string {
 	add("(%s)", e.Object)
 	add("(%s)", strings.Join(e.Flags, ", "))
 	add("(named %s)", e.Named)
+	add("(script %s)", e.Script)
 	if len(e.Argv) > 0 {
 		words = append(words, "$", inert.Command(e.Argv))
 	}

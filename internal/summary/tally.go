@@ -2,6 +2,7 @@
 package summary
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -25,9 +26,19 @@ type Tally struct {
 
 // sample is a count with the first few distinct names.
 type sample struct {
-	count uint64
-	names []string
-	more  bool
+	count  uint64
+	unsure uint64 // how many of count may have failed
+	names  []string
+	more   bool
+}
+
+// addCall counts a call that did not fail, as far as the observer knows. A connect that
+// returns EINPROGRESS has only begun.
+func (s *sample) addCall(name string, e *receipt.Event) {
+	s.add(name, e.Calls())
+	if e.Result != "" || e.Error != "" {
+		s.unsure += e.Calls()
+	}
 }
 
 func (s *sample) add(name string, calls uint64) {
@@ -47,7 +58,7 @@ func join(samples ...sample) (all sample) {
 		for _, name := range s.names {
 			all.add(name, 0)
 		}
-		all.count, all.more = all.count+s.count, all.more || s.more
+		all.count, all.unsure, all.more = all.count+s.count, all.unsure+s.unsure, all.more || s.more
 	}
 	return all
 }
@@ -56,8 +67,8 @@ func join(samples ...sample) (all sample) {
 func (t *Tally) Add(e *receipt.Event) {
 	switch e.Class {
 	case receipt.Exec:
-		if e.Op == "exec" {
-			t.programs.add(programName(e), e.Calls())
+		if e.Op == "exec" && e.Error == "" {
+			t.programs.addCall(programName(e), e)
 		}
 	case receipt.FSWrite:
 		t.addWrite(e)
@@ -67,7 +78,7 @@ func (t *Tally) Add(e *receipt.Event) {
 		if e.Denied != "" {
 			t.refusedNet.add(e.Peer, e.Calls())
 		} else if e.Op != "bind" && (e.Error == "" || e.Error == "EINPROGRESS") {
-			t.reached.add(e.Peer, e.Calls())
+			t.reached.addCall(e.Peer, e)
 		}
 	case receipt.Syscall:
 		t.refusedCalls.add(e.Name, e.Calls())
@@ -75,10 +86,10 @@ func (t *Tally) Add(e *receipt.Event) {
 }
 
 func programName(e *receipt.Event) string {
-	if e.Script != "" {
-		return path.Base(e.Script)
+	if name := cmp.Or(e.Script, e.Path); name != "" {
+		return path.Base(name)
 	}
-	return path.Base(e.Path)
+	return ""
 }
 
 func (t *Tally) addWrite(e *receipt.Event) {
@@ -93,9 +104,9 @@ func (t *Tally) addWrite(e *receipt.Event) {
 	case e.Error != "":
 		t.failedWrites += e.Calls()
 	case inWorkspace:
-		t.written.add(relative, e.Calls())
+		t.written.addCall(relative, e)
 	default:
-		t.elsewhere.add(name, e.Calls())
+		t.elsewhere.addCall(name, e)
 	}
 }
 

@@ -26,7 +26,7 @@ func Lines(r *receipt.Receipt, t *Tally, dir string) []string {
 		add("wrote", wrote(r, t))
 		add("reached", counted(r, t.reached, "connection", receipt.Net))
 		add("refused", refused(r, t))
-		add("changed", changed(r.Changes))
+		add("changed", changed(r))
 		add("coverage", Coverage(r))
 	}
 	add("record", inert.Text(dir))
@@ -68,6 +68,8 @@ func Outcome(r *receipt.Receipt) string {
 		text = fmt.Sprintf("signal %d", o.Signal)
 	case o.Kind == receipt.ExecError:
 		text = "could not execute: " + o.Error
+	case o.Kind == receipt.NeverStarted:
+		text = "not started"
 	default:
 		text = "outcome unknown"
 	}
@@ -85,15 +87,19 @@ func counted(r *receipt.Receipt, s sample, noun string, classes ...receipt.Class
 		observed = observed || status == receipt.Complete || status == receipt.Partial
 		complete = complete && status == receipt.Complete
 	}
+	text := plural(s.count, noun) + list(s)
+	if s.unsure > 0 {
+		text += fmt.Sprintf(" (result unknown for %d)", s.unsure)
+	}
 	switch {
 	case !observed:
 		return "not observed"
 	case s.count == 0 && complete:
 		return "nothing"
 	case complete:
-		return plural(s.count, noun) + list(s)
+		return text
 	}
-	return "at least " + plural(s.count, noun) + list(s)
+	return "at least " + text
 }
 
 func plural(n uint64, noun string) string {
@@ -138,11 +144,15 @@ func refused(r *receipt.Receipt, t *Tally) string {
 	return counted(r, all, "call", receipt.FSWrite, receipt.FSDeny, receipt.Net, receipt.Syscall)
 }
 
-func changed(c *receipt.Changes) string {
+func changed(r *receipt.Receipt) string {
+	c := r.Changes
 	if c == nil {
 		return ""
 	}
 	text := plural(uint64(c.Count), "path") + " in the workspace"
+	if slices.ContainsFunc(r.Coverage[receipt.FSWrite].Gaps, func(g receipt.Gap) bool { return g.Reason == receipt.ChangesIncomplete }) {
+		text = "at least " + text
+	}
 	if c.Unexplained == 0 {
 		return text + ", none unexplained"
 	}
@@ -191,8 +201,8 @@ func Gap(gap receipt.Gap) string {
 // Weakest returns the status of the run's worst class, among those that were asked for.
 func Weakest(r *receipt.Receipt) receipt.Status {
 	weakest := receipt.Off
-	for _, c := range r.Coverage {
-		switch {
+	for _, class := range receipt.Classes() {
+		switch c := r.Coverage[class]; {
 		case c.Status == receipt.Unavailable:
 			return c.Status
 		case c.Status == receipt.Complete && weakest == receipt.Off:

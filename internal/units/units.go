@@ -32,7 +32,7 @@ func ParseSize(text string) (int64, error) {
 func Size(n int64) string {
 	value, unit := float64(n), "B"
 	for _, next := range []string{"KiB", "MiB", "GiB", "TiB"} {
-		if value >= 1024 {
+		if value >= 1023.95 { // what would be rounded to 1024
 			value, unit = value/1024, next
 		}
 	}
@@ -55,15 +55,28 @@ func ParseDuration(text string) (time.Duration, error) {
 		s, scale = days+"h", 24
 	}
 	d, err := time.ParseDuration(s)
-	if err != nil || d <= 0 || d > math.MaxInt64/scale {
+	if err != nil || splitsNumber(text) || d <= 0 || d > math.MaxInt64/scale {
 		return 0, fmt.Errorf("%q is not a duration such as 30s, 10m or 2h", text)
 	}
 	return d * scale, nil
 }
 
+// splitsNumber reports whether a space stands between two digits, as in "1 30m".
+func splitsNumber(text string) bool {
+	words := strings.Fields(text)
+	for i := 1; i < len(words); i++ {
+		if before := words[i-1]; strings.Trim(before[len(before)-1:]+words[i][:1], "0123456789.") == "" {
+			return true
+		}
+	}
+	return false
+}
+
 // Duration writes d with about three digits.
 func Duration(d time.Duration) string {
 	switch {
+	case d < time.Millisecond:
+		return d.Round(time.Microsecond).String()
 	case d < time.Second:
 		return d.Round(time.Millisecond).String()
 	case d < time.Minute:
