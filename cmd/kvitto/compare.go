@@ -1,0 +1,54 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/compare"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+func compareVerb() verb {
+	return verb{
+		name: "compare", args: "RUN RUN [flags]", does: "List what the second run did that the first did not",
+		details:  aboutRun + "\nThe exit code is 0 if nothing is new, and 1 if something is or the records cannot tell.",
+		examples: []string{"kvitto compare baseline/ last", "kvitto compare baseline/ last --json | jq .answer"},
+		define: func(flags *pflag.FlagSet) action {
+			var opts compare.Options
+			flags.BoolVar(&opts.Args, "args", false, "compare programs with their arguments")
+			flags.BoolVar(&opts.Exact, "exact", false, "do not fold temporary names and ports")
+			asJSON := flags.Bool("json", false, "print a JSON object")
+			return func(args []string) error {
+				if len(args) != 2 {
+					return receipt.Errorf("usage", "name two runs, not %d", len(args)).WithHint("the known one first: kvitto compare OLD NEW")
+				}
+				return withState(func(dirs state.Dirs) error { return compareRuns(dirs, args, opts, *asJSON) })
+			}
+		},
+	}
+}
+
+func compareRuns(dirs state.Dirs, runs []string, opts compare.Options, asJSON bool) error {
+	a, err := dirs.Find(runs[0])
+	if err != nil {
+		return err
+	}
+	b, err := dirs.Find(runs[1])
+	if err != nil {
+		return err
+	}
+	comparison, err := compare.Records(a, b, opts)
+	switch {
+	case err != nil:
+	case asJSON:
+		err = printJSON(comparison)
+	default:
+		err = comparison.WriteText(os.Stdout)
+	}
+	if err == nil && comparison.Answer != compare.NothingNew {
+		return exitCode(exitNo)
+	}
+	return err
+}

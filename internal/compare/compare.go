@@ -1,0 +1,149 @@
+// Package compare finds what one run executed, wrote and reached that another did not.
+//
+// "B did it" rests on a line of B's journal. "A did not" rests on the lack of one, and so
+// is known only where A's class is complete and all its names are whole.
+package compare
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Options say what counts as the same.
+type Options struct {
+	Exact bool `json:"exact"` // do not fold temporary names
+	Args  bool `json:"args"`  // a program with other arguments is another
+}
+
+// Answer says whether B did anything that A did not.
+type Answer string
+
+// The answers.
+const (
+	NothingNew Answer = "nothing_new"
+	New        Answer = "new"
+	Unknown    Answer = "unknown" // the records cannot tell
+)
+
+// Comparison is what "kvitto compare --json" prints.
+type Comparison struct {
+	Schema     string  `json:"schema"`
+	A          Run     `json:"a"`
+	B          Run     `json:"b"`
+	Options    Options `json:"options"`
+	Answer     Answer  `json:"answer"`
+	SamePolicy bool    `json:"same_policy"`
+	Classes    []Class `json:"classes"`
+}
+
+// Run identifies one side.
+type Run struct {
+	ID   string   `json:"id"`
+	Argv []string `json:"argv"`
+}
+
+// Class is the comparison within one class of events.
+type Class struct {
+	Class   receipt.Class `json:"class"`
+	Answer  Answer        `json:"answer"`
+	A       Evidence      `json:"a"`
+	B       Evidence      `json:"b"`
+	OnlyInB []Difference  `json:"only_in_b"`
+}
+
+// Evidence says how much one record can tell about a class.
+type Evidence struct {
+	Status receipt.Status `json:"status"`
+	// Vague counts the calls whose name is missing, cut or redacted.
+	Vague   uint64              `json:"vague"`
+	BlindTo []receipt.BlindSpot `json:"blind_to"`
+}
+
+func (e Evidence) whole() bool { return e.Status == receipt.Complete && e.Vague == 0 }
+
+// Difference is one op on one name that B's journal holds and A's does not.
+type Difference struct {
+	Name string `json:"name"`
+	Op   string `json:"op"`
+	// Result is "done", "failed", or "unknown" if B's observer saw only the attempt.
+	Result string `json:"result"`
+	// AbsentFromA is true if A is known not to have done it, and otherwise nil.
+	AbsentFromA *bool `json:"absent_from_a"`
+	// Calls is a lower bound unless B's class is complete.
+	Calls    uint64 `json:"calls"`
+	FirstSeq uint64 `json:"first_seq"`
+}
+
+// Records compares b with a. It checks no signature.
+func Records(a, b *receipt.Record, opts Options) (*Comparison, error) {
+	inA, err := collect(a, opts)
+	if err != nil {
+		return nil, err
+	}
+	inB, err := collect(b, opts)
+	if err != nil {
+		return nil, err
+	}
+	c := &Comparison{
+		Schema: "kvitto.compare/1", Options: opts, Answer: NothingNew,
+		A: Run{a.Receipt.ID, a.Receipt.Command.Argv}, B: Run{b.Receipt.ID, b.Receipt.Command.Argv},
+		SamePolicy: a.Receipt.Policy.SHA256 == b.Receipt.Policy.SHA256,
+	}
+	maps.DeleteFunc(inB.all, func(e effect, _ occurrences) bool { return inA.covers(e) })
+	for _, class := range receipt.Classes() {
+		one := Class{Class: class, A: inA.evidence(a, class), B: inB.evidence(b, class)}
+		// The answer always speaks of what was executed, written and reached.
+		core := class == receipt.Exec || class == receipt.FSWrite || class == receipt.Net
+		if !core && one.A.Status == receipt.Off && one.B.Status == receipt.Off {
+			continue
+		}
+		one.decide(inB)
+		if c.Answer != New && one.Answer != NothingNew {
+			c.Answer = one.Answer
+		}
+		c.Classes = append(c.Classes, one)
+	}
+	return c, nil
+}
+
+// covers reports whether e is no news after this run. To fail at what the run did is none;
+// to succeed where it failed is.
+func (found *effects) covers(e effect) bool {
+	_, same := found.all[e]
+	e.failed = false
+	_, done := found.all[e]
+	return same || done
+}
+
+func (found *effects) evidence(record *receipt.Record, class receipt.Class) Evidence {
+	c := record.Receipt.Coverage[class]
+	return Evidence{c.Status, found.vague[class], append([]receipt.BlindSpot{}, c.BlindTo...)}
+}
+
+func (c *Class) decide(onlyInB *effects) {
+	c.OnlyInB, c.Answer = []Difference{}, Unknown
+	for e, o := range onlyInB.all {
+		if e.class != c.Class {
+			continue
+		}
+		d := Difference{Name: e.name, Op: e.op, Result: "done", Calls: o.calls, FirstSeq: o.first}
+		if e.failed {
+			d.Result = "failed"
+		} else if !o.confirmed {
+			d.Result = "unknown"
+		}
+		if c.A.whole() && !o.vague {
+			d.AbsentFromA, c.Answer = new(true), New
+		}
+		c.OnlyInB = append(c.OnlyInB, d)
+	}
+	if len(c.OnlyInB) == 0 && c.B.whole() {
+		c.Answer = NothingNew
+	}
+	slices.SortFunc(c.OnlyInB, func(x, y Difference) int {
+		return cmp.Or(cmp.Compare(x.Name, y.Name), cmp.Compare(x.FirstSeq, y.FirstSeq))
+	})
+}

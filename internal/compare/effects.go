@@ -1,0 +1,118 @@
+package compare
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/redact"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// effect is one thing that a run did, however often and in whatever order.
+type effect struct {
+	class    receipt.Class
+	name, op string
+	failed   bool
+}
+
+// occurrences is what the journal holds of one effect.
+type occurrences struct {
+	calls, first uint64
+	confirmed    bool // at least one call has a known result
+	vague        bool // the name may stand for several
+}
+
+// effects is all that one run did.
+type effects struct {
+	all   map[effect]occurrences
+	vague map[receipt.Class]uint64 // calls whose name is missing, cut or redacted
+}
+
+func collect(record *receipt.Record, opts Options) (*effects, error) {
+	found := &effects{all: map[effect]occurrences{}, vague: map[receipt.Class]uint64{}}
+	folder := Folder{Workspace: record.Receipt.Workspace.Path, Exact: opts.Exact}
+	counted := map[receipt.Class]uint64{}
+	for line, err := range record.Lines() {
+		if err != nil {
+			return nil, err
+		}
+		counted[line.Class] += line.Calls()
+		found.add(&line.Event, folder, opts.Args)
+	}
+	// A journal that lost lines after the run would make a complete class prove too much.
+	for _, class := range receipt.Classes() {
+		if c := record.Receipt.Coverage[class]; c.Status == receipt.Complete && (c.Journaled == nil || *c.Journaled != counted[class]) {
+			return nil, receipt.Errorf("unreadable", "%s: the journal holds %d calls of %s, which is not what the receipt says", record.Path, counted[class], class).
+				WithHint(`the record was changed after the run; "kvitto verify" tells more`)
+		}
+	}
+	return found, nil
+}
+
+func (found *effects) add(e *receipt.Event, folder Folder, withArgs bool) {
+	if e.Class == receipt.Exec && e.Op != "exec" || isRoutine(e) {
+		return
+	}
+	begun := e.Error == "EINPROGRESS"
+	// A long command line is cut without harm to the program's path.
+	cut := e.Truncated && (e.Class != receipt.Exec || withArgs)
+	anyVague := false
+	for _, name := range names(e, folder, withArgs) {
+		key := effect{e.Class, name, e.Op, e.Error != "" && !begun || e.Class == receipt.FSDeny || e.Class == receipt.Syscall || e.Denied != ""}
+		o, known := found.all[key]
+		if !known {
+			o.first = e.Seq
+		}
+		vague := cut || name == "" || strings.HasPrefix(name, "...") || strings.Contains(name, redact.Mark)
+		o.calls += e.Calls()
+		o.confirmed = o.confirmed || !begun && e.Result == ""
+		o.vague = o.vague || vague
+		found.all[key] = o
+		anyVague = anyVague || vague
+	}
+	if anyVague {
+		found.vague[e.Class] += e.Calls()
+	}
+}
+
+// isRoutine reports whether a call failed only because of what was or was not there, as
+// in mkdir -p, rm -f and a search of PATH.
+func isRoutine(e *receipt.Event) bool {
+	return e.Denied == "" && (e.Class == receipt.FSWrite || e.Class == receipt.Exec || e.Class == receipt.FSRead) &&
+		slices.Contains([]string{"ENOENT", "EEXIST", "ENOTEMPTY"}, e.Error)
+}
+
+// names returns what an event acted on: two names for a rename or a link, else one.
+func names(e *receipt.Event, folder Folder, withArgs bool) []string {
+	name := folder.Path(e.Path)
+	if e.Object != "" {
+		name = strings.TrimSpace(name + " (" + e.Object + ")")
+	}
+	switch {
+	case e.Peer != "":
+		name = folder.Peer(e.Peer)
+	case e.Class == receipt.Exec:
+		if e.Script != "" {
+			name += " " + folder.Path(e.Script)
+		}
+		if withArgs && len(e.Argv) > 1 {
+			name += " " + arguments(e.Argv[1:], folder)
+		}
+	case e.To != "":
+		return []string{name, folder.Path(e.To)}
+	case e.Target != "":
+		name += " -> " + folder.Path(e.Target)
+	}
+	return []string{cmp.Or(name, e.Name)}
+}
+
+func arguments(args []string, folder Folder) string {
+	folded := make([]string, len(args))
+	for i, arg := range args {
+		// Doubled, a backslash cannot be taken for the escape of a control character.
+		folded[i] = strings.ReplaceAll(folder.Argument(arg), `\`, `\\`)
+	}
+	return inert.Command(folded)
+}
