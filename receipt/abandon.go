@@ -3,11 +3,12 @@ package receipt
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 )
 
 // ErrLive is returned for a record whose supervisor is still running.
@@ -17,12 +18,23 @@ var ErrLive = errors.New("the run is still going")
 // recounts the journal and rewrites the receipt as [Abandoned]. It reports whether there
 // was anything to do.
 func Abandon(dir string) (bool, error) {
+	return abandon(dir, func(root *os.Root, r *Receipt) error {
+		_, err := writeReceipt(root, r)
+		return err
+	})
+}
+
+// Abandon is [Abandon] with a signature, which vouches for what was found on disk and not
+// for the time in which no supervisor guarded it.
+func (s *Signer) Abandon(dir string) (bool, error) { return abandon(dir, s.seal) }
+
+func abandon(dir string, write func(*os.Root, *Receipt) error) (bool, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return false, err
 	}
 	defer root.Close()
-	out, err := root.OpenFile(JournalFile, os.O_RDWR, 0)
+	out, err := openOwn(root, JournalFile, os.O_RDWR)
 	if err != nil {
 		return false, err
 	}
@@ -41,49 +53,72 @@ func Abandon(dir string) (bool, error) {
 		return false, err
 	}
 	r := record.Receipt
-	_ = root.Remove(reserveFile) // absent if the supervisor died while settling
-	if err := errors.Join(recount(out, r), bindCaptures(root, r)); err != nil {
-		return false, err
-	}
-	r.Phase, r.Outcome = Abandoned, Outcome{Kind: UnknownOutcome}
+	_ = root.Remove(reserveFile)   // absent if the supervisor died while settling
+	_ = root.Remove(ArtifactsFile) // present only then
+	removeUnsealed(root)
+	// Whatever the receipt on disk says about the end of the run, nobody saw it.
+	r.Phase, r.Outcome, r.Lifetime = Abandoned, Outcome{Kind: UnknownOutcome}, Lifetime{}
+	r.Ended, r.Changes, r.Artifacts, r.Chain = nil, nil, nil, nil
+	r.Files = map[string]File{PolicyFile: r.Files[PolicyFile]}
 	r.Errors = append(r.Errors, Error{Code: "supervisor_died", Retry: true,
 		Message: "kvitto was killed before it could settle the run"})
-	_, err = writeReceipt(root, r)
+	if err := errors.Join(salvage(out, r), bindCaptures(root, r)); err != nil {
+		return false, err
+	}
+	err = write(root, r)
 	return err == nil, err
 }
 
-// recount keeps the journal up to its first damaged line and rebuilds r's ledgers from it.
-func recount(out *os.File, r *Receipt) error {
-	file, journaled := newJournalFile(out), map[Class]uint64{}
-	scanner := newLineScanner(out)
+// openOwn opens a regular file of a record that nobody has guarded.
+func openOwn(dir *os.Root, name string, flag int) (*os.File, error) {
+	if info, err := dir.Lstat(name); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", name)
+	}
+	return dir.OpenFile(name, flag, 0)
+}
+
+// salvage keeps the journal up to its first damaged line and rebuilds r's ledgers from it.
+func salvage(out *os.File, r *Receipt) error {
+	file, count, scanner := newJournalFile(out), newRecount(r.Coverage), newLineScanner(out)
+	for _, class := range Classes() {
+		count.calls[class] = new(uint64)
+	}
 	for scanner.Scan() {
-		var e Event
-		if json.Unmarshal(scanner.Bytes(), &e) != nil {
+		if _, err := count.decode(scanner.Bytes()); err != nil {
 			break
 		}
 		file.account(scanner.Bytes())
-		journaled[e.Class] += e.Calls()
 	}
 	if err := scanner.Err(); err != nil && !errors.Is(err, errTorn) && !errors.Is(err, errLongLine) {
 		return err
 	}
-	if r.Files == nil {
-		r.Files = map[string]File{}
-	}
 	file.bind(r)
-	for class, c := range r.Coverage {
-		if c.Observer != nil {
-			l := ledger{observer: *c.Observer, journaled: journaled[class], blindTo: c.BlindTo}
-			l.add(Gap{Reason: SupervisorDied})
-			r.Coverage[class] = l.coverage()
+	before := r.Coverage
+	r.Coverage = map[Class]Coverage{}
+	for _, class := range Classes() {
+		c, l := before[class], ledger{journaled: *count.calls[class]}
+		switch {
+		case c.Observer != nil:
+			l.observer, l.blindTo = *c.Observer, c.BlindTo
+		case c.Status != Off || l.journaled > 0:
+			// An unavailable class does not name its observer.
+			l.observer, l.unavailable, l.gaps = "unknown", true, withoutUnfinished(c.Gaps)
 		}
+		l.add(Gap{Reason: SupervisorDied})
+		r.Coverage[class] = l.coverage()
 	}
 	return out.Truncate(file.size)
 }
 
+func withoutUnfinished(gaps []Gap) []Gap {
+	return slices.DeleteFunc(gaps, func(g Gap) bool { return g.Reason == Unfinished })
+}
+
 func bindCaptures(dir *os.Root, r *Receipt) error {
 	for _, name := range []string{StdoutFile, StderrFile} {
-		f, err := dir.Open(name)
+		f, err := openOwn(dir, name, os.O_RDONLY)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {

@@ -9,3 +9,5 @@ import "os"
 func lock(*os.File) error { return nil }
 
 func isLocked(*os.File) (bool, error) { return false, nil }
+
+func unlock(*os.File) error { return nil }

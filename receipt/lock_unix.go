@@ -22,3 +22,5 @@ func isLocked(journal *os.File) (bool, error) {
 	}
 	return false, err
 }
+
+func unlock(f *os.File) error { return syscall.Flock(int(f.Fd()), syscall.LOCK_UN) }

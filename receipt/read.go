@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"io/fs"
 	"iter"
 	"os"
 	"path/filepath"
@@ -21,47 +20,32 @@ const (
 	followEvery = 50 * time.Millisecond
 )
 
-// Record is a record on disk. Opening it checks its form, not its truth.
+// Record is a record on disk. Opening it checks its form, not its truth: see [Record.Verify].
 type Record struct {
-	Path    string
+	Path    string // the directory or the archive
 	Receipt *Receipt
+
+	raw      []byte // what Receipt was read from
+	archived bool
 }
 
-// Open reads the receipt of the record in dir.
-func Open(dir string) (*Record, error) {
-	f, err := openRegular(filepath.Join(dir, ReceiptFile))
-	if err != nil {
-		return nil, Errorf("unreadable", "%s is not a record: %w", dir, err).
-			WithHint(`a record is a directory that holds receipt.json; "kvitto runs" lists yours`)
+// Open reads the receipt of the record at path: a directory, or a zip archive of its files.
+func Open(path string) (_ *Record, err error) {
+	r := &Record{Path: path}
+	if info, err := os.Stat(path); err == nil {
+		r.archived = !info.IsDir()
 	}
-	defer f.Close()
-	r, err := readReceipt(f)
-	if err != nil {
-		return nil, Errorf("unreadable", "%s: %w", f.Name(), err).WithHint("%s", AsError(err).Hint)
+	if r.raw, err = r.readFile(ReceiptFile, maxReceipt); err != nil {
+		return nil, Errorf("unreadable", "%s is not a record: %w", path, err).
+			WithHint(`a record is a directory that holds receipt.json, or an archive from "kvitto export"`)
 	}
-	return &Record{Path: dir, Receipt: r}, nil
+	if r.Receipt, err = parseReceipt(r.raw); err != nil {
+		return nil, Errorf("unreadable", "%s: %w", filepath.Join(path, ReceiptFile), err).WithHint("%s", AsError(err).Hint)
+	}
+	return r, nil
 }
 
-// openRegular refuses pipes and devices, which would block a reader or never end.
-func openRegular(path string) (*os.File, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, &fs.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
-	}
-	return os.Open(path)
-}
-
-func readReceipt(in io.Reader) (*Receipt, error) {
-	data, err := io.ReadAll(io.LimitReader(in, maxReceipt+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxReceipt {
-		return nil, Errorf("unreadable", "it is larger than the limit of %d MiB for a receipt", maxReceipt>>20)
-	}
+func parseReceipt(data []byte) (*Receipt, error) {
 	var head struct {
 		Schema string `json:"schema"`
 	}
@@ -82,7 +66,7 @@ func readReceipt(in io.Reader) (*Receipt, error) {
 
 // Live reports whether a supervisor is still writing the record.
 func (r *Record) Live() bool {
-	f, err := openRegular(filepath.Join(r.Path, JournalFile))
+	f, _, err := openRegular(filepath.Join(r.Path, JournalFile))
 	if err != nil {
 		return false
 	}
@@ -126,7 +110,8 @@ func (r *Record) Follow(ctx context.Context) iter.Seq2[*Line, error] {
 // lines reads the journal, asking more at each end of file whether to try again.
 func (r *Record) lines(more func() bool) iter.Seq2[*Line, error] {
 	return func(yield func(*Line, error) bool) {
-		f, err := openRegular(filepath.Join(r.Path, JournalFile))
+		name := filepath.Join(r.Path, JournalFile)
+		f, err := r.File(JournalFile)
 		if err != nil {
 			yield(nil, Errorf("unreadable", "cannot read the journal: %w", err))
 			return
@@ -134,13 +119,17 @@ func (r *Record) lines(more func() bool) iter.Seq2[*Line, error] {
 		defer f.Close()
 		var offset int64
 		for number, again := 1, true; again; again = more() {
-			scanner := newLineScanner(io.NewSectionReader(f, offset, 1<<62))
+			var rest io.Reader = f // an archive's journal does not grow
+			if file, ok := f.(io.ReaderAt); ok {
+				rest = io.NewSectionReader(file, offset, 1<<62)
+			}
+			scanner := newLineScanner(rest)
 			for ; scanner.Scan(); number++ {
 				raw := scanner.Bytes()
 				offset += int64(len(raw))
 				line := &Line{Raw: raw[:len(raw)-1]}
 				if err := exactjson.Unmarshal(line.Raw, &line.Event); err != nil {
-					yield(nil, Errorf("unreadable", "%s, line %d: %w", f.Name(), number, err))
+					yield(nil, Errorf("unreadable", "%s, line %d: %w", name, number, err))
 					return
 				}
 				if !yield(line, nil) {
@@ -148,7 +137,7 @@ func (r *Record) lines(more func() bool) iter.Seq2[*Line, error] {
 				}
 			}
 			if err := scanner.Err(); err != nil && (!errors.Is(err, errTorn) || r.Receipt.Phase != Running) {
-				yield(nil, Errorf("unreadable", "%s, line %d: %w", f.Name(), number, err))
+				yield(nil, Errorf("unreadable", "%s, line %d: %w", name, number, err))
 				return
 			}
 		}

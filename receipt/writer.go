@@ -18,7 +18,8 @@ import (
 const (
 	// reserveFile holds disk space for the last lines and the final receipt.
 	reserveFile = ".reserve"
-	// reserveRoom is how much it holds beyond twice the size of the first receipt.
+	// reserveRoom is how much it holds beyond three times the size of the first receipt:
+	// the final one is written twice, once as base64 inside its signature.
 	reserveRoom = 32 << 10
 	nextReceipt = ".receipt.next"
 )
@@ -107,11 +108,11 @@ func (w *Writer) Save(r *Receipt) error {
 	if _, err := w.dir.Stat(reserveFile); err == nil {
 		return nil
 	}
-	return w.dir.WriteFile(reserveFile, make([]byte, 2*size+reserveRoom), 0o600)
+	return w.dir.WriteFile(reserveFile, make([]byte, 3*size+reserveRoom), 0o600)
 }
 
 // Finish closes the journal and the captured streams, and fills in r's coverage and
-// digests. r.Phase must be [Settled] or [Refused]. [Writer.Seal] then writes r.
+// digests. r.Phase must be [Settled] or [Refused]. [Writer.Sign] then writes r.
 func (w *Writer) Finish(r *Receipt) {
 	w.journal.Flush()
 	// If the reserve cannot be removed, Seal finds out whether there is room without it.
@@ -128,16 +129,24 @@ func (w *Writer) Finish(r *Receipt) {
 	}
 }
 
-// Seal writes the final receipt and lets go of the record.
+// Seal writes the final receipt, unsigned, and lets go of the record.
 func (w *Writer) Seal(r *Receipt) error {
 	redactReceipt(r, w.journal.redactor)
 	_, err := writeReceipt(w.dir, r)
-	if err != nil && r.Changes != nil && len(r.Changes.Files) > 0 {
-		// The list of changes is the one part that the reserve has no room for.
-		r.Changes.Files, r.Changes.Truncated = []Change{}, true
+	if err != nil && dropChanges(r) {
 		_, err = writeReceipt(w.dir, r)
 	}
 	return errors.Join(err, w.close())
+}
+
+// dropChanges empties the list of changes, which the reserve has no room for, and reports
+// whether that made the receipt smaller.
+func dropChanges(r *Receipt) bool {
+	if r.Changes == nil || len(r.Changes.Files) == 0 {
+		return false
+	}
+	r.Changes.Files, r.Changes.Truncated = []Change{}, true
+	return true
 }
 
 // Discard removes the files of a record that no run came of.
@@ -177,11 +186,29 @@ func redactReceipt(r *Receipt, redactor *redact.Redactor) {
 	}
 	if r.Changes != nil {
 		for i := range r.Changes.Files {
-			change := &r.Changes.Files[i]
-			if clean := redactor.Name(change.Path); clean != change.Path {
-				change.Path, change.Redacted = clean, true
-			}
+			redactField(&r.Changes.Files[i].Path, &r.Changes.Files[i].Redacted, redactor.Name)
 		}
+	}
+	for i := range r.Artifacts {
+		redactField(&r.Artifacts[i].Path, &r.Artifacts[i].Redacted, redactor.Name)
+	}
+	for key, value := range r.Identity.Labels {
+		if redact.IsSecretName(key) && value != "" {
+			value, r.Identity.Redacted = redact.Mark, true
+		}
+		redactField(&value, &r.Identity.Redacted, redactor.Text)
+		r.Identity.Labels[key] = value
+	}
+	if ci := r.CI; ci != nil {
+		for _, field := range []*string{&ci.Repository, &ci.Ref, &ci.Job, &ci.URL} {
+			redactField(field, &ci.Redacted, redactor.Text)
+		}
+	}
+}
+
+func redactField(field *string, mark *bool, clean func(string) string) {
+	if text := clean(*field); text != *field {
+		*field, *mark = text, true
 	}
 }
 
@@ -190,6 +217,7 @@ func (r *Receipt) Marshal() ([]byte, error) {
 	c := *r
 	// Scripts iterate over these without checking for null.
 	c.Errors = append([]Error{}, c.Errors...)
+	c.Policy.Profiles = append([]string{}, c.Policy.Profiles...)
 	c.Applied.Namespaces = append([]string{}, c.Applied.Namespaces...)
 	c.Applied.Limits = append([]Limit{}, c.Applied.Limits...)
 	if c.Identity.Labels == nil {
@@ -199,13 +227,18 @@ func (r *Receipt) Marshal() ([]byte, error) {
 	return inert.JSON(data), err
 }
 
-func writeReceipt(dir *os.Root, r *Receipt) (size int, err error) {
+func (r *Receipt) marshalWithinLimit() ([]byte, error) {
 	data, err := r.Marshal()
+	if len(data) > maxReceipt {
+		return nil, fmt.Errorf("the receipt would pass the limit of %d MiB", maxReceipt>>20)
+	}
+	return data, err
+}
+
+func writeReceipt(dir *os.Root, r *Receipt) (size int, err error) {
+	data, err := r.marshalWithinLimit()
 	if err != nil {
 		return 0, err
-	}
-	if len(data) > maxReceipt {
-		return 0, fmt.Errorf("the receipt would pass the limit of %d MiB", maxReceipt>>20)
 	}
 	if err := dir.WriteFile(nextReceipt, data, 0o600); err != nil {
 		_ = dir.Remove(nextReceipt) // the write's error is the one to report

@@ -38,8 +38,8 @@ func (d Dirs) Open(id string) (*receipt.Record, error) {
 	return record, err
 }
 
-// Find opens the record that run names: "last", a record's directory or receipt.json, an
-// id, or the beginning of an id or of its part after the dash.
+// Find opens the record that run names: "last", a record's directory, archive or
+// receipt.json, an id, or the beginning of an id or of its part after the dash.
 func (d Dirs) Find(run string) (*receipt.Record, error) {
 	if filepath.Base(run) == receipt.ReceiptFile {
 		return receipt.Open(filepath.Dir(run))
@@ -60,7 +60,7 @@ func (d Dirs) Find(run string) (*receipt.Record, error) {
 	})
 	switch len(ids) {
 	case 0:
-		return nil, receipt.Errorf("unreadable", "there is no run or directory %q", run).WithHint(`"kvitto runs" lists your runs`)
+		return nil, receipt.Errorf("unreadable", "there is no run, directory or archive %q", run).WithHint(`"kvitto runs" lists your runs`)
 	case 1:
 		return d.Open(ids[0])
 	}

@@ -15,8 +15,25 @@ import (
 // having died while starting.
 const startingFor = time.Minute
 
-// Sweep marks as abandoned the records whose supervisor died, and returns their ids.
+// Sweep marks as abandoned the records whose supervisor died, signs them with the user's
+// own key, and returns their ids.
 func (d Dirs) Sweep() (abandoned []string, err error) {
+	return d.sweep(func(dir string) (bool, error) {
+		signer, _, err := d.Signer("")
+		if err != nil {
+			return false, err
+		}
+		defer signer.Close()
+		return signer.Abandon(dir)
+	})
+}
+
+// SweepWith is [Dirs.Sweep] with another key.
+func (d Dirs) SweepWith(signer *receipt.Signer) (abandoned []string, err error) {
+	return d.sweep(signer.Abandon)
+}
+
+func (d Dirs) sweep(abandon func(dir string) (bool, error)) (abandoned []string, err error) {
 	markers, err := os.ReadDir(d.unsettled())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -31,7 +48,7 @@ func (d Dirs) Sweep() (abandoned []string, err error) {
 			}
 			continue
 		}
-		changed, abandonErr := receipt.Abandon(dir)
+		changed, abandonErr := d.abandonIfDead(id, abandon)
 		switch {
 		case errors.Is(abandonErr, receipt.ErrLive):
 			continue
@@ -44,4 +61,19 @@ func (d Dirs) Sweep() (abandoned []string, err error) {
 		err = errors.Join(err, os.RemoveAll(filepath.Join(d.unsettled(), id)))
 	}
 	return abandoned, err
+}
+
+func (d Dirs) abandonIfDead(id string, abandon func(dir string) (bool, error)) (bool, error) {
+	record, err := d.Open(id)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return false, nil // another run's record has taken the directory
+	case err != nil:
+		return false, err
+	case record.Live():
+		return false, receipt.ErrLive
+	case record.Receipt.Phase != receipt.Running:
+		return false, nil
+	}
+	return abandon(record.Path)
 }

@@ -1,0 +1,98 @@
+// Package attest is the supervisor's side of a signed record: who ran what from where, the
+// artifacts, and the key.
+//
+// Every function here acts with the rights of the calling thread and starts no goroutine;
+// under sudo, call them through caller.User.Do.
+package attest
+
+import (
+	"errors"
+	"maps"
+	"os"
+
+	"github.com/kvitto/kvitto/internal/artifacts"
+	"github.com/kvitto/kvitto/internal/origin"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Request holds the flags of "run" as they were given.
+type Request struct {
+	Key       string // FILE, env:NAME or fd:N; empty for the user's own key
+	Workspace string // absolute
+	Artifacts []string
+	Agent     string
+	Labels    []string // KEY=VALUE
+}
+
+// Run is what is needed to sign one run's record.
+type Run struct {
+	// KeyFile is the private key's absolute path, with links resolved. It is empty if the
+	// key lies in no file.
+	KeyFile string
+
+	dirs      state.Dirs
+	signer    *receipt.Signer
+	artifacts *artifacts.Finder // nil if none were asked for
+	agent     *string
+	labels    map[string]string
+	commit    *string
+}
+
+// Prepare checks the request, loads or makes the key and reads the workspace's commit. Call
+// it before the environment is read for the command: it unsets a variable that holds the
+// key, and closes a descriptor that does. Its errors are of type [*receipt.Error].
+func Prepare(dirs state.Dirs, req Request) (_ *Run, err error) {
+	run := &Run{dirs: dirs, commit: origin.Commit(req.Workspace)}
+	if run.agent, err = parseAgent(req.Agent); err != nil {
+		return nil, err
+	}
+	if run.labels, err = parseLabels(req.Labels); err != nil {
+		return nil, err
+	}
+	if run.signer, run.KeyFile, err = dirs.Signer(req.Key); err != nil {
+		return nil, err
+	}
+	if len(req.Artifacts) > 0 {
+		if run.artifacts, err = artifacts.New(req.Workspace, req.Artifacts); err != nil {
+			run.Close()
+			return nil, err
+		}
+	}
+	return run, nil
+}
+
+// Describe fills in r's agent, labels, commit and CI job, and nothing else.
+func (run *Run) Describe(r *receipt.Receipt) {
+	r.Identity.Agent, r.Identity.Labels = run.agent, maps.Clone(run.labels)
+	r.Workspace.Commit, r.CI = run.commit, origin.CI(os.Getenv)
+}
+
+// Sweep is [state.Dirs.Sweep] with this run's key.
+func (run *Run) Sweep() (abandoned []string, err error) { return run.dirs.SweepWith(run.signer) }
+
+// Seal takes the place of [receipt.Writer.Seal]: it attests the artifacts of a settled run,
+// numbers the receipt and signs it. Artifacts that cannot be attested are not an error of
+// Seal's, but one in r.Errors, with the code "artifact".
+func (run *Run) Seal(w *receipt.Writer, r *receipt.Receipt) error {
+	if run.artifacts != nil && r.Phase == receipt.Settled {
+		var problem *receipt.Error
+		if empty := r.Lifetime.TreeEmpty; empty == nil || !*empty {
+			problem = receipt.Errorf("artifact", "no artifact is attested: a process of the run may still be writing")
+		} else {
+			r.Artifacts, problem = run.artifacts.Find()
+		}
+		if problem != nil {
+			r.Errors = append(r.Errors, *problem)
+		}
+	}
+	return w.Sign(r, run.signer)
+}
+
+// Close releases the chain and the workspace.
+func (run *Run) Close() error {
+	if run.artifacts == nil {
+		return run.signer.Close()
+	}
+	return errors.Join(run.signer.Close(), run.artifacts.Close())
+}

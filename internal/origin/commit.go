@@ -1,0 +1,81 @@
+// Package origin says where a run came from: the workspace's commit and the CI job.
+package origin
+
+import (
+	"bufio"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/kvitto/kvitto/internal/wary"
+)
+
+const (
+	maxRef        = 4 << 10
+	maxPackedRefs = 64 << 20
+	maxSymbolic   = 5 // git's own limit on refs that name refs
+)
+
+// Commit returns the commit at HEAD of the git repository that holds workspace, an absolute
+// path, or nil if that is not known. It says nothing about uncommitted changes.
+//
+// git itself would run what the repository's configuration tells it to, so the files are
+// read directly, and only those inside the repository's own directory. That leaves out a
+// linked worktree or a submodule, whose .git points elsewhere.
+func Commit(workspace string) *string {
+	for dir := workspace; ; dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
+			return head(dir)
+		}
+		if dir == filepath.Dir(dir) {
+			return nil
+		}
+	}
+}
+
+func head(dir string) *string {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil
+	}
+	defer root.Close()
+	value := "ref: HEAD"
+	for range maxSymbolic + 1 {
+		name, symbolic := strings.CutPrefix(value, "ref: ")
+		if !symbolic || name != "HEAD" && (!strings.HasPrefix(name, "refs/") || path.Clean(name) != name) {
+			break
+		}
+		value = readRef(root, name)
+	}
+	if len(value) != 40 && len(value) != 64 || strings.Trim(value, "0123456789abcdef") != "" {
+		return nil
+	}
+	return &value
+}
+
+// readRef returns a ref's value, or nothing if it cannot be read.
+func readRef(root *os.Root, name string) string {
+	loose, _, err := wary.Open(root, ".git/"+name)
+	if err == nil {
+		defer loose.Close()
+		data, _ := io.ReadAll(io.LimitReader(loose, maxRef)) // a part of a value is not a commit
+		return strings.TrimSpace(string(data))
+	}
+	// A loose ref overrides a packed one, so the packed one is stale unless there is none.
+	if !os.IsNotExist(err) {
+		return ""
+	}
+	packed, _, err := wary.Open(root, ".git/packed-refs")
+	if err != nil {
+		return ""
+	}
+	defer packed.Close()
+	for lines := bufio.NewScanner(io.LimitReader(packed, maxPackedRefs)); lines.Scan(); {
+		if value, ref, _ := strings.Cut(lines.Text(), " "); ref == name {
+			return value
+		}
+	}
+	return ""
+}

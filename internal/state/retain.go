@@ -1,0 +1,129 @@
+package state
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// holds has an empty file for each record that retention must leave.
+func (d Dirs) holds() string { return filepath.Join(d.State, "holds") }
+
+// Hold keeps the user's record with this id from [Dirs.Prune].
+func (d Dirs) Hold(id string) error {
+	if ids, err := d.IDs(); err != nil {
+		return err
+	} else if !slices.Contains(ids, id) {
+		return receipt.Errorf("usage", "run %s is not among your runs", id).WithHint("gc removes only records under %s, so it needs no hold", d.runs())
+	}
+	if err := os.MkdirAll(d.holds(), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(d.holds(), id), nil, 0o600)
+}
+
+// Release ends a hold.
+func (d Dirs) Release(id string) error {
+	if held, err := d.Held(); err != nil {
+		return err
+	} else if !slices.Contains(held, id) {
+		return receipt.Errorf("usage", "run %s is not held", id).WithHint(`"kvitto gc --holds" lists the holds`)
+	}
+	return os.Remove(filepath.Join(d.holds(), id))
+}
+
+// Held returns the ids of the held records, oldest first.
+func (d Dirs) Held() (ids []string, err error) {
+	entries, err := os.ReadDir(d.holds())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, receipt.Errorf("state", "cannot list the holds: %w", err)
+	}
+	for _, entry := range entries {
+		ids = append(ids, entry.Name())
+	}
+	return ids, nil
+}
+
+// Retention says which records to keep. A zero field sets no bound.
+type Retention struct {
+	EndedAfter time.Time
+	MaxSize    int64 // of all the records under the state directory, held ones too
+	DryRun     bool
+}
+
+// Stored is a record under the state directory.
+type Stored struct {
+	ID   string
+	Size int64
+
+	ended time.Time
+	kept  bool
+}
+
+// Prune removes the oldest records until the rest fit r, and returns them and the size of
+// the rest. It leaves records that are held, unfinished or unreadable, and those that the
+// user placed elsewhere with --record.
+func (d Dirs) Prune(r Retention) (removed []Stored, left int64, err error) {
+	all, err := d.stored()
+	if err != nil {
+		return nil, 0, err
+	}
+	for _, s := range all {
+		left += s.Size
+	}
+	for _, s := range all {
+		if s.kept || !s.ended.Before(r.EndedAfter) && (r.MaxSize == 0 || left <= r.MaxSize) {
+			continue
+		}
+		if !r.DryRun {
+			if err := os.RemoveAll(filepath.Join(d.runs(), s.ID)); err != nil {
+				return removed, left, receipt.Errorf("state", "cannot remove run %s: %w", s.ID, err)
+			}
+		}
+		removed, left = append(removed, s), left-s.Size
+	}
+	return removed, left, nil
+}
+
+// stored lists the records that lie in the state directory itself, oldest first.
+func (d Dirs) stored() (all []Stored, err error) {
+	ids, err := d.IDs()
+	if err != nil {
+		return nil, err
+	}
+	held, err := d.Held()
+	if err != nil {
+		return nil, err
+	}
+	for _, id := range slices.Backward(ids) {
+		dir := filepath.Join(d.runs(), id)
+		if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+			continue
+		}
+		s := Stored{ID: id, Size: sizeOf(dir), kept: true}
+		if record, err := d.Open(id); err == nil {
+			r := record.Receipt
+			s.ended, s.kept = r.Started, r.Phase == receipt.Running || slices.Contains(held, id)
+			if r.Ended != nil {
+				s.ended = *r.Ended
+			}
+		}
+		all = append(all, s)
+	}
+	return all, nil
+}
+
+func sizeOf(dir string) (size int64) {
+	entries, _ := os.ReadDir(dir) // what cannot be listed cannot be removed either
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			size += info.Size()
+		}
+	}
+	return size
+}

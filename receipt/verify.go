@@ -1,0 +1,175 @@
+package receipt
+
+import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/kvitto/kvitto/internal/bundle"
+)
+
+// maxSignature has room for the largest receipt in base64.
+const maxSignature = 24 << 20
+
+// Verdict is the answer of [Record.Verify].
+type Verdict string
+
+// The verdicts. A record with several faults gets the first of these that applies.
+const (
+	Tampered   Verdict = "tampered"   // it is not what was signed, or it contradicts itself
+	Unreadable Verdict = "unreadable" // it is damaged, too large, or of a form that this version does not know
+	Incomplete Verdict = "incomplete" // it is unfinished or unsigned, or one of its files is missing
+	Untrusted  Verdict = "untrusted"  // it holds together, but no trusted key signed it
+	Verified   Verdict = "verified"   // it is as a trusted key signed it; it may still have gaps
+)
+
+// Verification is a verdict with its grounds.
+type Verification struct {
+	Verdict Verdict
+	// Problem is nil exactly if the record is verified. Its code is the verdict.
+	Problem *Error
+	// Signer is the id of the trusted key, and SHA256 the digest of the receipt that it
+	// signed. They are empty unless the record is verified.
+	Signer, SHA256 string
+}
+
+func fault(v Verdict, format string, args ...any) *Error {
+	hint := map[Verdict]string{
+		Tampered:   "fetch the record again; even an editor's or git's change of line ends breaks it",
+		Unreadable: "fetch the record again; if a newer kvitto made it, upgrade",
+		Incomplete: `ask for all of the record; "kvitto export" packs it into one file`,
+		Untrusted:  "get the signer's public key from the signer, never from the record, and name it with --key",
+	}[v]
+	return Errorf(string(v), format, args...).WithHint("%s", hint)
+}
+
+// conclude picks the gravest of the faults, of which any may be nil.
+func (r *Record) conclude(faults ...*Error) Verification {
+	for _, verdict := range []Verdict{Tampered, Unreadable, Incomplete, Untrusted} {
+		for _, f := range faults {
+			if f != nil && f.Code == string(verdict) {
+				return Verification{Verdict: verdict, Problem: f}
+			}
+		}
+	}
+	return Verification{Verdict: Verified, Signer: r.Receipt.Chain.Key, SHA256: describe(r.raw).SHA256}
+}
+
+// Verify checks the signature against the trusted keys, the signed receipt against
+// receipt.json, every file against its digest, the journal against its root, and each
+// class's ledger against the journal. It reads each file once, in constant memory.
+//
+// If visit is not nil it sees each line of the journal in that same pass, so that what it
+// saw is what was verified. Lines count for nothing unless the verdict is [Verified].
+func (r *Record) Verify(trusted []*ecdsa.PublicKey, visit func(*Line)) Verification {
+	if r.Receipt.Phase == Running {
+		return r.conclude(fault(Incomplete, "the run has not been settled").
+			WithHint(`wait for it to end, or run "kvitto gc" if its supervisor is gone`))
+	}
+	var faults []*Error
+	if signature, err := r.readFile(SignatureFile, maxSignature); err != nil {
+		faults = append(faults, cannotRead(SignatureFile, err))
+	} else {
+		faults = append(faults, r.checkSignature(signature, trusted))
+	}
+	faults = append(faults, r.Receipt.checkClaims(), r.checkUnlisted())
+	for _, name := range slices.Sorted(maps.Keys(r.Receipt.Files)) {
+		faults = append(faults, r.checkFile(name, visit))
+	}
+	return r.conclude(faults...)
+}
+
+func cannotRead(name string, err error) *Error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return fault(Incomplete, "%s is missing", name)
+	}
+	return fault(Unreadable, "cannot read %s: %w", name, err)
+}
+
+func (r *Record) checkSignature(signature []byte, trusted []*ecdsa.PublicKey) *Error {
+	b, err := bundle.Parse(signature)
+	if errors.Is(err, bundle.ErrAltered) {
+		return fault(Tampered, "%s: %w", SignatureFile, err)
+	} else if err != nil {
+		return cannotRead(SignatureFile, err)
+	}
+	statement, err := b.Statement()
+	if err != nil {
+		return fault(Tampered, "%s: %w", SignatureFile, err)
+	}
+	subject := bundle.Subject{Name: ReceiptFile, Digest: bundle.Digest{SHA256: describe(r.raw).SHA256}}
+	switch chain := r.Receipt.Chain; {
+	case statement.PredicateType != receiptPredicate:
+		return fault(Tampered, "%s signs a statement of type %q, not a receipt", SignatureFile, statement.PredicateType)
+	case !slices.Equal(statement.Subject, []bundle.Subject{subject}):
+		return fault(Tampered, "%s is not the file that was signed", ReceiptFile)
+	case !sameJSON(statement.Predicate, r.raw):
+		return fault(Tampered, "%s differs from the receipt inside the signature", ReceiptFile)
+	case chain == nil || chain.Key != b.Hint():
+		return fault(Tampered, "the receipt and its signature name different keys")
+	}
+	i := slices.IndexFunc(trusted, func(key *ecdsa.PublicKey) bool { return bundle.KeyID(key) == b.Hint() })
+	if i < 0 {
+		return fault(Untrusted, "it names the key %.16s, which is not a trusted one", b.Hint())
+	}
+	if !b.SignedBy(trusted[i]) {
+		return fault(Tampered, "the key %.16s did not make this signature", b.Hint())
+	}
+	return nil
+}
+
+func sameJSON(a, b []byte) bool {
+	var x, y bytes.Buffer
+	return json.Compact(&x, a) == nil && json.Compact(&y, b) == nil && bytes.Equal(x.Bytes(), y.Bytes())
+}
+
+// checkUnlisted finds a file that a reader would take for part of the record, and is not.
+func (r *Record) checkUnlisted() *Error {
+	for _, name := range []string{StdoutFile, StderrFile, ArtifactsFile} {
+		if _, listed := r.Receipt.Files[name]; listed {
+			continue
+		}
+		f, err := r.File(name)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return cannotRead(name, err)
+		}
+		f.Close()
+		return fault(Tampered, "%s was added: the receipt does not list it", name)
+	}
+	return nil
+}
+
+func (r *Record) checkFile(name string, visit func(*Line)) *Error {
+	want := r.Receipt.Files[name]
+	f, size, err := r.open(name)
+	if err != nil {
+		return cannotRead(name, err)
+	}
+	defer f.Close()
+	if size != want.Size {
+		return fault(Tampered, "%s has %d bytes, and the receipt says %d", name, size, want.Size)
+	}
+	digest := sha256.New()
+	// The one byte more shows a file that grows, and lets an archive check its checksum.
+	content := io.TeeReader(io.LimitReader(f, size+1), digest)
+	var inside *Error
+	if name == JournalFile {
+		inside = r.Receipt.checkJournal(content, visit)
+	}
+	if _, err := io.Copy(io.Discard, content); err != nil {
+		return cannotRead(name, err)
+	}
+	if hex.EncodeToString(digest.Sum(nil)) != want.SHA256 {
+		return fault(Tampered, "%s does not have the digest that the receipt gives", name)
+	}
+	return inside
+}
