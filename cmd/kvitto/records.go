@@ -6,7 +6,7 @@ import (
 	"github.com/kvitto/kvitto/receipt"
 )
 
-const aboutRun = `RUN is "last", a run's id or the beginning of one, or a record's directory.`
+const aboutRun = `RUN is "last", a run's id or the beginning of one, or a record's directory or archive.`
 
 // withState calls f with the user's directories and, under sudo, the user's rights.
 func withState(f func(state.Dirs) error) error {

@@ -1,8 +1,8 @@
 package main
 
 import (
+	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/pflag"
 
@@ -22,13 +22,22 @@ func showVerb() verb {
 					if !*asJSON {
 						return summary.Page(os.Stdout, record)
 					}
-					data, err := os.ReadFile(filepath.Join(record.Path, receipt.ReceiptFile))
-					if err == nil {
-						_, err = os.Stdout.Write(inert.JSON(data))
-					}
-					return err
+					return printReceipt(record)
 				})
 			}
 		},
 	}
+}
+
+func printReceipt(record *receipt.Record) error {
+	f, err := record.File(receipt.ReceiptFile)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(f)
+	if err == nil {
+		_, err = os.Stdout.Write(inert.JSON(data))
+	}
+	return err
 }

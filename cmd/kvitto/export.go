@@ -1,0 +1,116 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/export"
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+type exportFlags struct {
+	output, format string
+	event          uint64
+	classes        []string
+	sources        *[]string
+}
+
+func exportVerb() verb {
+	return verb{
+		name: "export", args: "RUN [flags]", does: "Pack a record into one file, prove one event, or convert it",
+		details: aboutRun + "\n\nAn archive goes to ID.zip, and the other formats to standard output, unless -o names a file.",
+		examples: []string{"kvitto export last -o record.zip", "kvitto export last --event 17 -o proof.json",
+			"kvitto export last --format runtime-trace -o trace.json"},
+		define: func(flags *pflag.FlagSet) action {
+			var f exportFlags
+			flags.StringVarP(&f.output, "output", "o", "", "write to `FILE`")
+			flags.StringVar(&f.format, "format", "", "write `F`: archive (the default), proof or runtime-trace")
+			flags.Uint64Var(&f.event, "event", 0, "prove the event with this `SEQ`; implies --format proof")
+			flags.StringSliceVar(&f.classes, "class", nil, "put only the classes in `LIST` in a runtime trace")
+			f.sources = trustFlag(flags)
+			return func(args []string) error {
+				if err := f.check(flags.Changed("event")); err != nil {
+					return err
+				}
+				return answerNo(withRecord(args, f.export))
+			}
+		},
+	}
+}
+
+func (f *exportFlags) check(event bool) error {
+	if event && f.format == "" {
+		f.format = "proof"
+	}
+	switch f.format = cmp.Or(f.format, "archive"); {
+	case !slices.Contains([]string{"archive", "proof", "runtime-trace"}, f.format):
+		return receipt.Errorf("usage", "there is no format %q", f.format).WithHint("the formats are archive, proof and runtime-trace")
+	case event != (f.format == "proof"):
+		return receipt.Errorf("usage", "--event and --format proof go together").WithHint("for example: kvitto export last --event 17")
+	case f.format != "runtime-trace" && len(f.classes)+len(*f.sources) > 0:
+		return receipt.Errorf("usage", "--class and --key are for --format runtime-trace").
+			WithHint(`an archive and a proof keep the signature, for "kvitto verify" to check`)
+	case f.format == "archive" && f.output == "-":
+		return receipt.Errorf("usage", "an archive cannot go to standard output").WithHint("name a file with -o")
+	}
+	return nil
+}
+
+func (f *exportFlags) export(record *receipt.Record) error {
+	write := func(out *os.File) error { return f.write(out, record) }
+	if f.format != "archive" && (f.output == "" || f.output == "-") {
+		return write(os.Stdout)
+	}
+	path := cmp.Or(f.output, export.ArchiveName(record.Receipt))
+	if err := export.ToFile(path, write); err != nil {
+		return err
+	}
+	_, err := fmt.Println(inert.Text(path))
+	return err
+}
+
+func (f *exportFlags) write(out *os.File, record *receipt.Record) (err error) {
+	switch f.format {
+	case "archive":
+		return export.Archive(out, record)
+	case "proof":
+		proof, err := record.Prove(f.event)
+		if err == nil {
+			_, err = out.Write(proof)
+		}
+		return err
+	}
+	var classes []receipt.Class
+	if len(f.classes) > 0 {
+		if classes, err = receipt.ParseClasses(strings.Join(f.classes, ",")); err != nil {
+			return err
+		}
+	}
+	return withState(func(dirs state.Dirs) error {
+		trusted, err := dirs.Trusted(*f.sources)
+		if err != nil {
+			return err
+		}
+		return export.Trace(out, record, trusted, classes)
+	})
+}
+
+// answerNo gives the exit code of a failed check to a record that is readable and unfit.
+func answerNo(err error) error {
+	if e, ok := errors.AsType[*receipt.Error](err); ok {
+		switch e.Code {
+		case string(receipt.Tampered), string(receipt.Incomplete), string(receipt.Untrusted), export.NotComplete:
+			complain(e)
+			return exitCode(exitNo)
+		}
+	}
+	return err
+}

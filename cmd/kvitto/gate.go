@@ -1,0 +1,85 @@
+package main
+
+import (
+	"crypto/ecdsa"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/gate"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+type gateFlags struct {
+	require, rules, commits []string
+	format                  string
+	warnOnly                bool
+}
+
+func gateVerb() verb {
+	return verb{
+		name: "gate", args: "RUN... [flags]", does: "Pass only records that prove what you require",
+		details: aboutRun + "\n\nWithout rules, a record passes if it is verified, settled and enforced, no process is left,\n" +
+			"and exec, fs.write and net are complete. Its exit code counts only under a rule; see docs/gate.md.",
+		examples: []string{"kvitto gate last", `kvitto gate record.zip --key ci.pub --rules gate.toml --commit "$GITHUB_SHA" --format github`},
+		define: func(flags *pflag.FlagSet) action {
+			var f gateFlags
+			sources := trustFlag(flags)
+			flags.StringSliceVar(&f.require, "require", nil, "the classes in `LIST` must be complete too")
+			flags.StringArrayVar(&f.rules, "rules", nil, "read more rules, and waivers, from `FILE`")
+			flags.StringArrayVar(&f.commits, "commit", nil, "the workspace must have been at the commit `SHA`")
+			flags.StringVar(&f.format, "format", "text", "write `F`: text, json, junit, sarif or github")
+			flags.BoolVar(&f.warnOnly, "warn-only", false, "report broken rules and exit 0; a record that does not verify still fails")
+			return func(runs []string) error {
+				return withTrust(runs, *sources, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
+					return f.judge(runs, dirs, trusted)
+				})
+			}
+		},
+	}
+}
+
+// load is strict about repeats and empty values: neither may make a rule vanish.
+func (f *gateFlags) load() (rules *gate.Rules, err error) {
+	if len(f.rules) > 1 || len(f.commits) > 1 {
+		return nil, receipt.Errorf("usage", "--rules and --commit can each be given once").WithHint("put the rules in one file, where commit takes a list")
+	}
+	rules = new(gate.Rules)
+	if len(f.rules) == 1 {
+		if rules, err = gate.Load(f.rules[0]); err != nil {
+			return nil, err
+		}
+	}
+	var commit *string
+	if len(f.commits) == 1 {
+		commit = &f.commits[0]
+	}
+	for i, name := range f.require {
+		f.require[i] = strings.TrimSpace(name)
+	}
+	return rules, rules.Ask(f.require, commit)
+}
+
+func (f *gateFlags) judge(runs []string, dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
+	format, err := gate.FormatNamed(f.format)
+	if err != nil {
+		return err
+	}
+	rules, err := f.load()
+	if err != nil {
+		return err
+	}
+	g := gate.Gate{Rules: rules, Trusted: trusted, Now: time.Now(), WarnOnly: f.warnOnly}
+	report := g.Judge(runs, dirs.Find)
+	data, err := format(report)
+	if err == nil {
+		_, err = os.Stdout.Write(data)
+	}
+	if path := os.Getenv("GITHUB_STEP_SUMMARY"); err == nil && f.format == "github" && path != "" {
+		err = report.AppendSummary(path)
+	}
+	return exitWith(report.ExitCode(), err)
+}

@@ -1,0 +1,52 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/bundle"
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/keys"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+func keygenVerb() verb {
+	return verb{
+		name: "keygen", args: "PREFIX", does: "Write a signing key to PREFIX.key and PREFIX.pub",
+		details:  `A run without --key signs with your own key, which is made on first use.`,
+		examples: []string{"kvitto keygen ci", "kvitto keygen --public > me.pub"},
+		define: func(flags *pflag.FlagSet) action {
+			public := flags.Bool("public", false, "print the public half of your own key instead")
+			return func(args []string) error {
+				switch {
+				case *public && len(args) == 0:
+					return withState(printOwnKey)
+				case *public || len(args) != 1 || args[0] == "" || os.IsPathSeparator(args[0][len(args[0])-1]):
+					return receipt.Errorf("usage", "give one PREFIX, or --public").WithHint(`"kvitto keygen ci" writes ci.key and ci.pub`)
+				}
+				return withState(func(state.Dirs) error { return keygen(args[0]) })
+			}
+		},
+	}
+}
+
+func keygen(prefix string) error {
+	key, err := keys.Generate(prefix)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Printf("wrote %s.key and %[1]s.pub, key %s\n", inert.Text(prefix), bundle.KeyID(&key.PublicKey))
+	return err
+}
+
+func printOwnKey(dirs state.Dirs) error {
+	key, _, err := dirs.Key("")
+	if err != nil {
+		return err
+	}
+	_, err = os.Stdout.Write(keys.EncodePublic(&key.PublicKey))
+	return err
+}

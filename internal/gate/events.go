@@ -1,0 +1,154 @@
+package gate
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/kvitto/kvitto/internal/audit"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// shownEvents is how many events a failure names.
+const shownEvents = 10
+
+// watch is a rule on events, with what it has found.
+type watch struct {
+	rule    string
+	classes []receipt.Class // those that must be complete for its silence to mean anything
+	object  func(*receipt.Event) string
+	spare   uint64 // how many calls may be objected to
+
+	calls  uint64
+	events []Event
+}
+
+func (w *watch) see(e *receipt.Event) {
+	objection := w.object(e)
+	if objection == "" {
+		return
+	}
+	if w.calls += e.Calls(); len(w.events) < shownEvents {
+		w.events = append(w.events, Event{Seq: e.Seq, Objection: objection, Text: audit.Describe(e)})
+	}
+}
+
+func (r *Rules) watches(workspace string) (all []*watch) {
+	add := func(rule string, lists Lists, object func(*receipt.Event) string, class receipt.Class) {
+		if lists.set() {
+			all = append(all, &watch{rule: rule, object: object, classes: []receipt.Class{class}})
+		}
+	}
+	add("exec", r.Exec, execRule(newPathRule(r.Exec, workspace)), receipt.Exec)
+	add("write", r.Write, fileRule(newPathRule(r.Write, workspace), receipt.FSWrite), receipt.FSWrite)
+	add("read", r.Read, fileRule(newPathRule(r.Read, workspace), receipt.FSRead), receipt.FSRead)
+	add("net", r.Net, netRule(r.Net), receipt.Net)
+	if r.Denials != nil {
+		all = append(all, &watch{rule: "denials", object: denialRule(r.Denials.Ignore, workspace), spare: r.Denials.Max,
+			classes: []receipt.Class{receipt.FSWrite, receipt.FSDeny, receipt.Net, receipt.Syscall}})
+	}
+	return all
+}
+
+func execRule(rule pathRule) func(*receipt.Event) string {
+	return func(e *receipt.Event) string {
+		if e.Class != receipt.Exec || e.Op != "exec" {
+			return ""
+		}
+		if e.Object != "" && e.Object != "unlinked" {
+			return notKnown
+		}
+		// The kernel names the image after links, where python3 has become python3.11.
+		if len(e.Argv) > 0 && rule.deny.match(path.Join(path.Dir(e.Path), path.Base(e.Argv[0]))) {
+			return denied
+		}
+		// A long argv marks the event as truncated too, so a cut path is told by its form.
+		names := []string{e.Path}
+		if script := e.Script; strings.HasPrefix(script, "/") || strings.HasPrefix(script, "...") {
+			names = append(names, script)
+		} else if script != "" {
+			names = append(names, e.Cwd+"/"+script)
+		}
+		return rule.judge(e.Error != "", names...)
+	}
+}
+
+// isStream reports whether name is a device that holds no content.
+func isStream(name string) bool {
+	switch name {
+	case "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/stdin", "/dev/stdout", "/dev/stderr":
+		return true
+	}
+	return path.Dir(name) == "/dev/pts"
+}
+
+func fileRule(rule pathRule, class receipt.Class) func(*receipt.Event) string {
+	deniedParents := rule.deny.parents()
+	return func(e *receipt.Event) string {
+		if e.Class != class {
+			return ""
+		}
+		failed, names := e.Error != "", []string{e.Path}
+		switch {
+		case !failed && (e.Truncated || e.Object == "outside"):
+			return notKnown
+		case e.Object == "pipe" || e.Object == "socket" || e.Object == "anonymous" || e.Object == "memfd",
+			e.Op == "open" && isStream(e.Path) && !rule.deny.match(e.Path):
+			names = nil
+		case e.Op == "rename" || e.Op == "link":
+			names = append(names, e.To)
+		}
+		if e.Named != "" && !isStream(e.Named) && path.Dir(e.Named) != "/dev/fd" && path.Dir(e.Named) != "/proc/self/fd" {
+			names = append(names, e.Named)
+		}
+		// Moving a directory moves what is denied in it, to be changed under another name.
+		if e.Op == "rename" && !failed && slices.ContainsFunc(names, func(name string) bool { return deniedParents.match(path.Clean(name)) }) {
+			return denied
+		}
+		return rule.judge(failed, names...)
+	}
+}
+
+func netRule(l Lists) func(*receipt.Event) string {
+	allow, deny := parsePeers(*cmp.Or(l.Allow, new([]string))), parsePeers(l.Deny)
+	return func(e *receipt.Event) string {
+		if e.Class == receipt.Egress {
+			return "the gateway's events cannot be judged by this kvitto"
+		}
+		if e.Class != receipt.Net || e.Op == "bind" {
+			return ""
+		}
+		switch to, known := parseEndpoint(e.Peer); {
+		case !known || e.Truncated:
+			return notKnown
+		case slices.ContainsFunc(deny, to.is):
+			return denied
+		case slices.ContainsFunc(deny, to.mayBe):
+			return "may be a denied host"
+		case to.socket != "" && e.Error == "ENOENT": // the C library looks for nscd like this
+		case l.Allow != nil && !slices.ContainsFunc(allow, to.is):
+			return notAllowed
+		}
+		return ""
+	}
+}
+
+func denialRule(ignore []string, workspace string) func(*receipt.Event) string {
+	paths, peers := anchor(ignore, workspace, false), parsePeers(ignore)
+	return func(e *receipt.Event) string {
+		if e.Denied == "" && e.Class != receipt.FSDeny && e.Class != receipt.Syscall {
+			return ""
+		}
+		ignored := func(name string) bool {
+			clean, known := certain(name)
+			return known && paths.match(clean)
+		}
+		to, known := parseEndpoint(e.Peer)
+		if !e.Truncated && (ignored(e.Path) && (e.To == "" || ignored(e.To)) ||
+			known && slices.ContainsFunc(peers, to.is) || slices.Contains(ignore, e.Name)) {
+			return ""
+		}
+		return "refused"
+	}
+}

@@ -1,0 +1,248 @@
+// Package gate decides whether records prove what their reader requires.
+//
+// It denies by default. What a record does not prove fails: a class that is not complete,
+// a fact that is null, a path that is cut.
+package gate
+
+import (
+	"crypto/ecdsa"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kvitto/kvitto/internal/audit"
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/summary"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Gate is a set of rules and the keys that they trust.
+type Gate struct {
+	Rules   *Rules
+	Trusted []*ecdsa.PublicKey
+	Now     time.Time
+	// WarnOnly reports broken rules without failing. A record that does not verify still fails.
+	WarnOnly bool
+}
+
+// Report is the decision on all the runs that were named.
+type Report struct {
+	Passed   bool       `json:"passed"`
+	WarnOnly bool       `json:"warn_only"`
+	Records  []Decision `json:"records"`
+}
+
+// Decision is the answer for one record.
+type Decision struct {
+	Run     string          `json:"run"`
+	ID      string          `json:"id,omitempty"`
+	Verdict receipt.Verdict `json:"verdict"`
+	Passed  bool            `json:"passed"`
+	Checks  []Check         `json:"checks"`
+	// BlindTo is what the classes that the gate relied on cannot see.
+	BlindTo []receipt.BlindSpot `json:"blind_to"`
+
+	path string
+}
+
+// The results of a [Check].
+const (
+	Pass   = "pass"
+	Fail   = "fail"
+	Waived = "waived"
+)
+
+// Check is one rule held against one record. Its strings are inert.
+type Check struct {
+	Rule    string  `json:"rule"`
+	Result  string  `json:"result"`
+	Message string  `json:"message,omitempty"`
+	Events  []Event `json:"events,omitempty"` // the first few
+}
+
+// Event is a line of the journal that broke a rule.
+type Event struct {
+	Seq       uint64 `json:"seq"`
+	Objection string `json:"objection"`
+	Text      string `json:"text"`
+}
+
+// The rules that WarnOnly does not soften.
+const (
+	verifyRule = "verify"
+	chainRule  = "chain"
+)
+
+// Judge verifies each run and holds it against the rules. find opens records.
+func (g *Gate) Judge(runs []string, find func(string) (*receipt.Record, error)) *Report {
+	report := &Report{Passed: len(runs) > 0, WarnOnly: g.WarnOnly}
+	var results []audit.Result
+	for _, run := range runs {
+		decision, result := g.judge(run, find)
+		report.Records, results = append(report.Records, decision), append(results, result)
+	}
+	chains := audit.Chains(results)
+	for i := range report.Records {
+		d := &report.Records[i]
+		for _, chain := range chains {
+			for _, b := range chain.Breaks {
+				if b.Kind == audit.Fork && slices.Contains(b.Runs, d.ID) {
+					d.check(chainRule, false, "the key's chain forks: %s", b)
+				}
+			}
+		}
+		d.Passed = !slices.ContainsFunc(d.Checks, func(c Check) bool { return c.Result == Fail })
+		report.Passed = report.Passed && d.Passed
+	}
+	return report
+}
+
+func (g *Gate) judge(run string, find func(string) (*receipt.Record, error)) (Decision, audit.Result) {
+	d := Decision{Run: run, BlindTo: []receipt.BlindSpot{}, path: run}
+	var result audit.Result
+	var watches []*watch
+	record, err := find(run)
+	if err != nil {
+		result = audit.Unopened(run, err)
+	} else {
+		var visit func(*receipt.Line)
+		if watches = g.Rules.watches(record.Receipt.Workspace.Path); watches != nil {
+			visit = func(line *receipt.Line) {
+				for _, w := range watches {
+					w.see(&line.Event)
+				}
+			}
+		}
+		d.path, result = record.Path, audit.ResultOf(run, record.Receipt, record.Verify(g.Trusted, visit))
+	}
+	d.ID, d.Verdict = result.ID, result.Verdict
+	if !d.check(verifyRule, d.Verdict == receipt.Verified, "%s: %s", d.Verdict, strings.TrimSuffix(result.Message+"; "+result.Hint, "; ")) {
+		return d, result
+	}
+	g.checkRun(&d, record.Receipt)
+	g.checkCoverage(&d, record.Receipt, watches)
+	g.checkFacts(&d, record.Receipt)
+	g.checkChanges(&d, record.Receipt)
+	for _, w := range watches {
+		if !d.check(w.rule, w.calls <= w.spare, "calls that break the rule: %d, where %d may", w.calls, w.spare) {
+			d.Checks[len(d.Checks)-1].Events = w.events
+		}
+	}
+	return d, result
+}
+
+// check records a rule's result, with the message if it failed, and returns ok.
+func (d *Decision) check(rule string, ok bool, format string, args ...any) bool {
+	if ok {
+		d.Checks = append(d.Checks, Check{Rule: rule, Result: Pass})
+	} else {
+		d.note(rule, Fail, fmt.Sprintf(format, args...))
+	}
+	return ok
+}
+
+func (d *Decision) note(rule, result, message string) {
+	d.Checks = append(d.Checks, Check{Rule: rule, Result: result, Message: inert.Clip(inert.Text(message), 2000)})
+}
+
+// waiver says in words what became of the waivers that fit, and whether one still holds.
+func (g *Gate) waiver(fits func(Waiver) bool) (note string, holds bool) {
+	for _, w := range g.Rules.Waive {
+		if fits(w) && w.holds(g.Now) {
+			return fmt.Sprintf(", waived until %s: %s", w.Until, w.Why), true
+		} else if fits(w) {
+			note = fmt.Sprintf(", whose waiver expired on %s", w.Until)
+		}
+	}
+	return note, false
+}
+
+func (g *Gate) checkRun(d *Decision, r *receipt.Receipt) {
+	d.check("phase", r.Phase == receipt.Settled, "the run is %s, not settled", r.Phase)
+	if note, holds := g.waiver(func(w Waiver) bool { return w.Containment != "" && w.Containment == string(r.Containment) }); holds {
+		d.note("containment", Waived, string(r.Containment)+note)
+	} else {
+		d.check("containment", r.Containment == receipt.Enforced, "the containment is %s%s", r.Containment, note)
+	}
+	empty := r.Lifetime.TreeEmpty
+	d.check("tree_empty", empty != nil && *empty, "the run's processes were not confirmed dead")
+}
+
+func (g *Gate) checkCoverage(d *Decision, r *receipt.Receipt, watches []*watch) {
+	required := []receipt.Class{receipt.Exec, receipt.FSWrite, receipt.Net}
+	for _, name := range g.Rules.Require {
+		required = append(required, receipt.Class(name))
+	}
+	for _, w := range watches {
+		required = append(required, w.classes...)
+	}
+	spots := map[receipt.BlindSpot]bool{} // true if a required class has it
+	for _, class := range receipt.Classes() {
+		relied := slices.Contains(required, class)
+		if relied {
+			g.checkClass(d, class, r.Coverage[class])
+		}
+		for _, spot := range r.Coverage[class].BlindTo {
+			spots[spot] = spots[spot] || relied
+		}
+	}
+	var rejected []string
+	rule := g.Rules.BlindTo
+	for _, spot := range slices.Sorted(maps.Keys(spots)) {
+		if spots[spot] {
+			d.BlindTo = append(d.BlindTo, spot)
+		}
+		if slices.Contains(rule.Deny, string(spot)) || rule.Allow != nil && !slices.Contains(*rule.Allow, string(spot)) {
+			rejected = append(rejected, string(spot))
+		}
+	}
+	if rule.set() {
+		d.check("blind_to", rejected == nil, "the run is blind to %s", strings.Join(rejected, ", "))
+	}
+}
+
+func (g *Gate) checkClass(d *Decision, class receipt.Class, c receipt.Coverage) {
+	rule := "require." + string(class)
+	// Only a class that was observed can be waived: the others prove nothing at all.
+	waived := c.Status == receipt.Partial
+	var gaps []string
+	for _, gap := range c.Gaps {
+		var note string
+		if c.Status == receipt.Partial {
+			var holds bool
+			note, holds = g.waiver(func(w Waiver) bool {
+				return w.Gap != "" && w.Gap == string(gap.Reason) && (w.Class == "" || w.Class == string(class))
+			})
+			waived = waived && holds
+		}
+		gaps = append(gaps, summary.Gap(gap)+note)
+	}
+	message := fmt.Sprintf("%s is %s", class, c.Status)
+	if gaps != nil {
+		message += " (" + strings.Join(gaps, "; ") + ")"
+	}
+	if waived {
+		d.note(rule, Waived, message)
+	} else {
+		d.check(rule, c.Status == receipt.Complete, "%s", message)
+	}
+}
+
+// fatal reports whether a check fails the gate.
+func (r *Report) fatal(c Check) bool {
+	return c.Result == Fail && (!r.WarnOnly || c.Rule == verifyRule || c.Rule == chainRule)
+}
+
+// ExitCode is 2 if a run is unreadable, and 1 if one fails.
+func (r *Report) ExitCode() (code int) {
+	for _, d := range r.Records {
+		if d.Verdict == receipt.Unreadable {
+			return 2
+		} else if slices.ContainsFunc(d.Checks, r.fatal) {
+			code = 1
+		}
+	}
+	return code
+}
