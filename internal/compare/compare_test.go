@@ -9,11 +9,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/kvitto/kvitto/internal/exactjson"
-	"github.com/kvitto/kvitto/internal/recordtest"
+	"github.com/kvitto/kvitto/internal/scenario"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-type run = recordtest.Run
+type run = scenario.Run
 
 func did(events ...receipt.Event) run { return run{Events: events} }
 
@@ -36,8 +36,8 @@ func compared(t *testing.T, a, b run, opts Options) (*Comparison, string) {
 }
 
 func TestAnswers(t *testing.T) {
-	exec, write := recordtest.Exec, recordtest.Write
-	x, peer := write("/src/app/x"), recordtest.Connect("192.0.2.1:443")
+	exec, write := scenario.Exec, scenario.Write
+	x, peer := write("/src/app/x"), scenario.Connect("192.0.2.1:443")
 	failing := func(e receipt.Event, errno string) receipt.Event { e.Error = errno; return e }
 	cut := with(write(".../x"), func(e *receipt.Event) { e.Truncated = true })
 	token := func(c string) receipt.Event { return write("/ghp_" + strings.Repeat(c, 36)) }
@@ -88,7 +88,7 @@ func TestAnswers(t *testing.T) {
 }
 
 func TestJSONSaysNullForUnknownAndKeepsBytes(t *testing.T) {
-	c, _ := compared(t, run{Lost: receipt.FSWrite}, did(recordtest.Write("/\xff")), Options{})
+	c, _ := compared(t, run{Lost: receipt.FSWrite}, did(scenario.Write("/\xff")), Options{})
 	data, err := exactjson.Marshal(c)
 	if text := string(data); err != nil || !strings.Contains(text, `"absent_from_a": null`) || !strings.Contains(text, `"name_base64": "L/8="`) {
 		t.Errorf("got %s, %v", data, err)
@@ -96,7 +96,7 @@ func TestJSONSaysNullForUnknownAndKeepsBytes(t *testing.T) {
 }
 
 func TestTextIsInert(t *testing.T) {
-	for _, name := range recordtest.HostileNames() {
+	for _, name := range scenario.HostileNames() {
 		b := run{ID: name, Argv: []string{name}, Events: []receipt.Event{{Class: receipt.FSWrite, Op: name, Path: "/" + name}}}
 		_, text := compared(t, run{}, b, Options{})
 		if !utf8.ValidString(text) || strings.Contains(text, "\nlines") || strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
@@ -106,7 +106,7 @@ func TestTextIsInert(t *testing.T) {
 }
 
 func TestAnEmptiedJournalProvesNothing(t *testing.T) {
-	b := did(recordtest.Exec("/bin/curl")).Make(t)
+	b := did(scenario.Exec("/bin/curl")).Make(t)
 	if err := os.Truncate(filepath.Join(b.Path, receipt.JournalFile), 0); err != nil {
 		t.Fatal(err)
 	}

@@ -6,11 +6,11 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/kvitto/kvitto/internal/recordtest"
+	"github.com/kvitto/kvitto/internal/scenario"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func page(t *testing.T, run recordtest.Run) string {
+func page(t *testing.T, run scenario.Run) string {
 	t.Helper()
 	var out strings.Builder
 	if err := Page(&out, run.Make(t)); err != nil {
@@ -21,31 +21,31 @@ func page(t *testing.T, run recordtest.Run) string {
 
 func TestWording(t *testing.T) {
 	type events = []receipt.Event
-	write := recordtest.Write("/src/app/a")
+	write := scenario.Write("/src/app/a")
 	for name, c := range map[string]struct {
-		run  recordtest.Run
+		run  scenario.Run
 		want string
 	}{
-		"complete and empty": {recordtest.Run{}, "wrote     nothing\n"},
-		"complete":           {recordtest.Run{Events: events{recordtest.Write("/tmp/x"), write}}, "wrote     2 times: a, /tmp/x\n"},
-		"partial":            {recordtest.Run{Events: events{write}, Lost: receipt.FSWrite}, "wrote     at least 1 time: a\n"},
-		"partial and empty":  {recordtest.Run{Lost: receipt.Net}, "reached   at least 0 connections\n"},
-		"one class of four":  {recordtest.Run{Off: []receipt.Class{receipt.Syscall}}, "refused   at least 0 calls\n"},
-		"off":                {recordtest.Run{Off: []receipt.Class{receipt.Net}}, "reached   not observed\n"},
-		"a gap is explained": {recordtest.Run{Lost: receipt.Net}, "gap in net (ring_full: 13): Events arrived"},
-		"a failed exec": {recordtest.Run{Events: events{{Class: receipt.Exec, Op: "exec", Path: "/bin/x", Error: "ENOENT"}}},
+		"complete and empty": {scenario.Run{}, "wrote     nothing\n"},
+		"complete":           {scenario.Run{Events: events{scenario.Write("/tmp/x"), write}}, "wrote     2 times: a, /tmp/x\n"},
+		"partial":            {scenario.Run{Events: events{write}, Lost: receipt.FSWrite}, "wrote     at least 1 time: a\n"},
+		"partial and empty":  {scenario.Run{Lost: receipt.Net}, "reached   at least 0 connections\n"},
+		"one class of four":  {scenario.Run{Off: []receipt.Class{receipt.Syscall}}, "refused   at least 0 calls\n"},
+		"off":                {scenario.Run{Off: []receipt.Class{receipt.Net}}, "reached   not observed\n"},
+		"a gap is explained": {scenario.Run{Lost: receipt.Net}, "gap in net (ring_full: 13): Events arrived"},
+		"a failed exec": {scenario.Run{Events: events{{Class: receipt.Exec, Op: "exec", Path: "/bin/x", Error: "ENOENT"}}},
 			"ran       nothing\n"},
-		"a failed write": {recordtest.Run{Events: events{{Class: receipt.FSWrite, Op: "mkdir", Path: "/a", Error: "EEXIST", Count: 2}}},
+		"a failed write": {scenario.Run{Events: events{{Class: receipt.FSWrite, Op: "mkdir", Path: "/a", Error: "EEXIST", Count: 2}}},
 			"wrote     nothing (and 2 failed calls)\n"},
-		"an attempt": {recordtest.Run{Events: events{{Class: receipt.FSWrite, Op: "open", Path: "/a", Result: "unknown"}}},
+		"an attempt": {scenario.Run{Events: events{{Class: receipt.FSWrite, Op: "open", Path: "/a", Result: "unknown"}}},
 			"wrote     1 time: /a (result unknown for 1)\n"},
-		"a connect that only began": {recordtest.Run{Events: events{{Class: receipt.Net, Op: "connect", Peer: "127.0.0.1:1", Error: "EINPROGRESS"}}},
+		"a connect that only began": {scenario.Run{Events: events{{Class: receipt.Net, Op: "connect", Peer: "127.0.0.1:1", Error: "EINPROGRESS"}}},
 			"reached   1 connection: 127.0.0.1:1 (result unknown for 1)\n"},
-		"a sibling of the workspace": {recordtest.Run{Events: events{recordtest.Write("/src/apple")}}, "1 time: /src/apple\n"},
-		"system files come last": {recordtest.Run{Events: events{
+		"a sibling of the workspace": {scenario.Run{Events: events{scenario.Write("/src/apple")}}, "1 time: /src/apple\n"},
+		"system files come last": {scenario.Run{Events: events{
 			{Class: receipt.FSDeny, Path: "/etc/a"}, {Class: receipt.FSDeny, Path: "/etc/b"}, {Class: receipt.FSDeny, Path: "/etc/c"},
 			{Class: receipt.FSDeny, Path: "/key"}, {Class: receipt.Syscall, Name: "ptrace"}}}, "5 calls: /key, ptrace, /etc/a, …\n"},
-		"a workspace read in part": {recordtest.Run{Edit: func(r *receipt.Receipt) {
+		"a workspace read in part": {scenario.Run{Edit: func(r *receipt.Receipt) {
 			r.Changes = &receipt.Changes{Count: 2}
 			r.Coverage[receipt.FSWrite] = receipt.Coverage{Status: receipt.Partial, Gaps: []receipt.Gap{{Reason: receipt.ChangesIncomplete}}}
 		}}, "changed   at least 2 paths"},
@@ -57,9 +57,9 @@ func TestWording(t *testing.T) {
 }
 
 func TestStringsAreInert(t *testing.T) {
-	for _, name := range recordtest.HostileNames() {
+	for _, name := range scenario.HostileNames() {
 		e := receipt.Event{Class: receipt.FSWrite, Op: name, Path: name, To: name, Script: name, Argv: []string{name}, Error: name, Denied: name}
-		text := Event(&e) + page(t, recordtest.Run{Argv: []string{name}, Events: []receipt.Event{e}, Edit: func(r *receipt.Receipt) {
+		text := Event(&e) + page(t, scenario.Run{Argv: []string{name}, Events: []receipt.Event{e}, Edit: func(r *receipt.Receipt) {
 			r.ID, r.Host.Name, r.Command.Cwd = name, name, name
 			r.Errors = []receipt.Error{{Message: name, Hint: name}}
 			r.Coverage[receipt.Net] = receipt.Coverage{Status: receipt.Status(name), Gaps: []receipt.Gap{{Reason: receipt.Reason(name)}}}
@@ -72,7 +72,7 @@ func TestStringsAreInert(t *testing.T) {
 }
 
 func TestWeakest(t *testing.T) {
-	for want, run := range map[receipt.Status]recordtest.Run{
+	for want, run := range map[receipt.Status]scenario.Run{
 		receipt.Complete:    {},
 		receipt.Partial:     {Edit: func(r *receipt.Receipt) { delete(r.Coverage, receipt.Net) }},
 		receipt.Off:         {Off: receipt.Classes()},
