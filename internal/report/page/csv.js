@@ -1,0 +1,36 @@
+// The table of runs as a file for a spreadsheet.
+
+// csvCell quotes text, and puts an apostrophe before what a spreadsheet would take for a
+// formula, a number or a date. Where the separator is a semicolon the quotes do not hold,
+// so a cell can also begin after one.
+function csvCell(value) {
+  if (typeof value !== "string") return String(value ?? "");
+  const guarded = value.replace(/(^|;)(?=[\s"]*[=+\-@＝＋－＠])/g, "$1'").replace(/^(?=[\d.][\d\s.,:/eE%+-]*$)/, "'");
+  return `"${guarded.replaceAll('"', '""')}"`;
+}
+
+function csvRecord(run) {
+  const figures = FIGURES.flatMap(({ key, classes }) => {
+    const worth = certainty(run, classes), { n, unsure } = worth === "not observed" ? {} : run.counts[key];
+    return [[key, n], [`${key}_certainty`, worth], [`${key}_result_unknown`, unsure]];
+  });
+  return [
+    ["id", run.id], ["started", run.started], ["policy", `sha256:${run.group.policy}`], ["profiles", run.group.profiles.join(" ")],
+    ["command", run.command], ["agent", run.agent], ["commit", run.commit], ["verdict", run.verdict], ["problem", run.problem],
+    ["phase", run.phase], ["containment", run.containment], ["outcome", run.outcome], ["seconds", run.seconds],
+    ...figures,
+    ...run.coverage.map((c) => [c.class, c.status]),
+    ["outlier", run.peers ? run.outliers.map(({ why }) => why).join(". ") : "not checked"],
+  ];
+}
+
+function saveCSV(runs) {
+  if (!runs.length) return;
+  const records = runs.map(csvRecord);
+  const lines = [records[0].map(([name]) => name), ...records.map((record) => record.map(([, value]) => value))];
+  // Without the byte order mark, Excel reads the file in a legacy code page.
+  const file = new Blob(["\ufeff", ...lines.map((line) => `${line.map(csvCell).join(",")}\r\n`)], { type: "text/csv" });
+  const link = el("a", { href: URL.createObjectURL(file), download: "kvitto-runs.csv" });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}

@@ -1,0 +1,80 @@
+// The network, the denials and the journal itself, as tables.
+
+function resultPill(kind) {
+  const tone = { done: "off", unknown: "off", failed: "warn", refused: "bad" }[kind.result];
+  return [pill(tone, kind.result === "unknown" ? "result unknown" : kind.result), kind.error && el("code.muted.unbroken", kind.error)];
+}
+
+function processButton({ journal, filter }, i) {
+  const p = journal.processes[journal.process[i]];
+  return el("button.link", String(p.pid), { title: journal.strings[p.command].slice(0, 2000), click: () => filter.set({ process: p }) });
+}
+
+function subject(journal, i) {
+  const { strings } = journal;
+  return [journal.name[i] > 0 && code(strings[journal.name[i]]), journal.to[i] > 0 && [" → ", code(strings[journal.to[i]])]];
+}
+
+function seconds(journal, i) {
+  return el("td.number.muted", journal.time[i].toFixed(3));
+}
+
+// alike gathers the events that have one kind and one name, in the order of their first.
+function alike(journal, events) {
+  const groups = new Map();
+  for (const i of events) {
+    const plain = journal.name[i] * journal.kinds.length + journal.kind[i];
+    const key = journal.to[i] ? `${plain} ${journal.to[i]}` : plain;
+    const group = groups.get(key);
+    if (group) group.calls += journal.calls[i];
+    else groups.set(key, { first: i, calls: journal.calls[i] });
+  }
+  return [...groups.values()];
+}
+
+function groupedView(view, classes, events, noun, heading) {
+  const { journal } = view;
+  function row({ first, calls }) {
+    const kind = journal.kinds[journal.kind[first]];
+    return el("tr",
+      el("td.subject", subject(journal, first), !journal.name[first] && el("span.muted", "no name"), kind.notes && el("span.muted", ` ${kind.notes}`)),
+      el("td.unbroken", el("span.muted", `${kind.class} `), kind.op),
+      el("td", resultPill(kind), kind.rule && el("span.muted", ` ${kind.rule}`)),
+      el("td.number", CLASS_NAMES.has(kind.class) ? counted(worthOf(view, [kind.class]), calls) : number(calls)),
+      seconds(journal, first), el("td.number", processButton(view, first)));
+  }
+  const headings = [heading, "Call", "Result", "#Calls", "#First, s", "#First by"];
+  return [
+    tally(view, classes, callsOf(journal, events), noun),
+    events.length > 0 && el(".panel", paged(alike(journal, events), (groups) => grid(headings, groups.map(row)), 15)),
+  ];
+}
+
+function networkView(view) {
+  const classes = ledger(view.run, "egress").status === "off" ? ["net"] : ["net", "egress"];
+  return groupedView(view, classes, where(view.journal, view.events, (k) => classes.includes(k.class)), "call", "Address");
+}
+
+function denialsView(view) {
+  const { classes } = FIGURES.find((figure) => figure.key === "refusals");
+  return groupedView(view, classes, where(view.journal, view.events, (k) => k.result === "refused"), "refused call", "What");
+}
+
+function eventsView(view) {
+  const { journal, events, run } = view;
+  function row(i) {
+    const kind = journal.kinds[journal.kind[i]];
+    const notes = [kind.ending, kind.op === "fork" && `child of ${journal.ppid[i]}`, kind.notes, kind.rule,
+      journal.calls[i] > 1 && `${number(journal.calls[i])} times`].filter(Boolean).join(", ");
+    return el("tr",
+      el("td.number.muted", String(i)), seconds(journal, i), el("td.number", processButton(view, i)),
+      el("td.unbroken", el("span.muted", `${kind.class} `), kind.op),
+      el("td.subject", subject(journal, i), notes && el("span.muted", ` ${notes}`), journal.detail[i] > 0 && el(".muted", code(journal.strings[journal.detail[i]]))),
+      el("td.unbroken", kind.result !== "done" && resultPill(kind)));
+  }
+  const asked = run.coverage.filter((c) => c.status !== "off").map((c) => c.class);
+  return [
+    tally(view, asked, events.length, "event"),
+    events.length > 0 && el(".panel", paged(events, (page) => grid(["#Seq", "#Time, s", "#Process", "Call", "What", "Result"], page.map(row)), 25)),
+  ];
+}

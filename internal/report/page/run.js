@@ -1,0 +1,39 @@
+// The page of one run.
+
+async function showRun(root, run) {
+  const lists = el("", el("p.muted", `Unpacking ${plural(run.events, "event")}…`));
+  const parts = [
+    ["processes", "Processes", processesView], ["files", "Files", filesView], ["network", "Network", networkView],
+    ["denials", "Denials", denialsView], ["events", "Events", eventsView],
+  ].map(([id, title, draw]) => ({ id, title, draw, body: el("") }));
+  const places = ["coverage", ...parts.map((part) => part.id), ...(run.changes ? ["changes"] : []), "limits", "policy"];
+  fill(root,
+    el("h1", code(run.command, 400)),
+    el(".subtitle",
+      el("span.muted", `${moment(run.started)}${run.seconds === null ? "" : ` · ${duration(run.seconds)}`} · in `, code(run.workspace)),
+      el("nav", places.map((id) => el("a", { href: `#${id}` }, capital(id))))),
+    verdictCards(run), notices(run), figures(run), coverageSection(run), lists, changesSection(run), limitsSection(run), policySection(run));
+
+  const journal = await loadJournal(run);
+  const filter = new Filter(journal, update), controls = toolbar(filter);
+  function update() {
+    const view = { run, journal, filter, events: filter.events() };
+    controls.update(view.events);
+    for (const { body, draw } of parts) fill(body, draw(view));
+  }
+  fill(lists, controls.node, parts.map(({ id, title, body }) => section(id, title, body)));
+  update();
+}
+
+function worthOf({ run }, classes) {
+  return certainty(run, classes, run.events === run.lines);
+}
+
+// tally is the line above a list: how many there are, and why that may not be all.
+function tally(view, classes, n, noun, suffix = "", aside = "") {
+  const worth = worthOf(view, classes);
+  const short = classes.map((id) => ledger(view.run, id)).filter((c) => c.status !== "complete");
+  const words = [counted(worth, n, noun), n > 0 && worth !== "not observed" && suffix, worth !== "not observed" && view.filter.active && "within the filter"];
+  return el("p.tally", capital(`${words.filter(Boolean).join(" ")}. `),
+    short.map((c) => pill(c.status === "off" ? "off" : "warn", `${c.class} is ${c.status}`)), n > 0 && el("span.muted", aside));
+}

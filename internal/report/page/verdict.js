@@ -1,0 +1,44 @@
+// The top of a run's page: can the record be trusted, is it whole, and what came of the run.
+
+function verdictCards(run) {
+  const coverage = coverageOf(run);
+  const off = run.coverage.filter((c) => c.status === "off").map((c) => c.class);
+  const signature = isVerified(run)
+    ? ["Unchanged since the trusted key ", code(run.signer.slice(0, 16)), " signed it."]
+    : `${run.problem}. Hint: ${run.hint}.`;
+  const card = (id, tone, label, word, ...text) =>
+    el(`.card.${tone}`, { id }, el(".label", label), el(".word", capital(word)), el("p", text));
+  const contained = run.containment === "enforced" && run.treeEmpty === true;
+  return el(".cards",
+    card("verdict", verdictTone(run), "Record", run.verdict, signature),
+    card("wholeness", coverage.tone, "Coverage", coverage.word, coverage.sentence, off.length ? ` Not observed: ${off.join(", ")}.` : ""),
+    card("outcome", !run.succeeded || !contained ? "warn" : isVerified(run) ? "good" : "off",
+      isVerified(run) ? "Outcome" : "Claimed outcome", run.outcome, containment(run)));
+}
+
+function containment(run) {
+  if (run.containment === "not_started") return "The command was never started.";
+  const walls = new Map([["enforced", "Every wall was confirmed."], ["host_network", "It had the host's network."]]);
+  const left = run.treeEmpty === true ? "No process was left." : "Its processes were not confirmed dead.";
+  return `${walls.get(run.containment) ?? `Containment: ${run.containment}.`} ${left}`;
+}
+
+function figures(run) {
+  return el(".figures", FIGURES.map(({ key, title, classes }) => {
+    const { n, unsure } = run.counts[key];
+    const worth = certainty(run, classes);
+    return el(worth === "exact" ? ".figure" : ".figure.weak", { id: key },
+      el(".label", title), el(".amount", counted(worth, n)), unsure > 0 && el(".muted", `result unknown for ${number(unsure)}`));
+  }));
+}
+
+function notices(run) {
+  return [
+    !isVerified(run) && el(`p.notice.${verdictTone(run)}`, "This record is not verified. All that follows is only what it claims."),
+    run.damage && el("p.notice.bad", `The journal could not be read to its end: ${run.damage}`),
+    run.events < run.lines && el("p.notice.warn",
+      `The lists on this page hold the first ${number(run.events)} of the journal's ${number(run.lines)} events. `,
+      el("code", "kvitto events"), " prints them all."),
+    (run.errors ?? []).map(([id, ...text]) => el("p.notice.bad", code(id), ": ", text.join(". Hint: "))),
+  ];
+}

@@ -1,0 +1,96 @@
+// Wording. Every count on the page goes through certainty and counted, so that none is
+// put more strongly than the record allows.
+
+const CLASS_NAMES = new Map([
+  ["exec", "Processes"], ["fs.write", "File writes"], ["fs.deny", "Refused reads"], ["fs.read", "File reads"],
+  ["net", "Network"], ["syscall", "Refused system calls"], ["egress", "Gateway"],
+]);
+
+// The four figures of a run, each with the classes that it is counted from.
+const FIGURES = [
+  { key: "programs", title: "Programs run", classes: ["exec"] },
+  { key: "writes", title: "File writes", classes: ["fs.write"] },
+  { key: "connections", title: "Connections", classes: ["net"] },
+  { key: "refusals", title: "Refused calls", classes: ["fs.write", "fs.deny", "net", "syscall"] },
+];
+
+const NUMBERS = new Intl.NumberFormat("en");
+
+function number(n) {
+  return NUMBERS.format(n);
+}
+
+function plural(n, noun) {
+  const ending = /s$/.test(noun) ? "es" : "s";
+  return `${number(n)} ${noun}${Number(n) === 1 ? "" : ending}`;
+}
+
+function duration(seconds) {
+  if (seconds === null) return "unknown";
+  if (Math.abs(seconds) < 0.9995) return `${Number((seconds * 1000).toPrecision(3))} ms`;
+  if (seconds < 59.95) return `${Number(seconds.toPrecision(3))} s`;
+  const whole = Math.round(seconds);
+  if (whole < 3600) return `${Math.floor(whole / 60)} min ${whole % 60} s`;
+  return `${Math.floor(whole / 3600)} h ${Math.floor((whole % 3600) / 60)} min`;
+}
+
+function moment(iso) {
+  return iso.replace("T", " ").replace("Z", " UTC");
+}
+
+function isVerified(run) {
+  return run.verdict === "verified";
+}
+
+function ledger(run, id) {
+  return run.coverage.find((c) => c.class === id);
+}
+
+function isObserved(c) {
+  return c.status === "complete" || c.status === "partial";
+}
+
+// certainty says what a count over these classes is worth: "exact", "at least", "claimed"
+// or "not observed". Pass whole as false if it was not taken from all of the journal.
+function certainty(run, classes, whole = true) {
+  const ledgers = classes.map((id) => ledger(run, id));
+  if (!ledgers.some(isObserved)) return "not observed";
+  if (!isVerified(run)) return "claimed";
+  return whole && ledgers.every((c) => c.status === "complete") ? "exact" : "at least";
+}
+
+function counted(worth, n, noun) {
+  const amount = noun ? plural(n, noun) : number(n);
+  if (worth === "exact") return n ? amount : "none";
+  if (worth === "at least") return n ? `at least ${amount}` : "none seen";
+  if (worth === "claimed") return `${n ? amount : "none"} claimed`;
+  return "not observed";
+}
+
+function statusPill(run, c) {
+  if (c.status === "off") return pill("off", "off");
+  if (c.status === "complete") return isVerified(run) ? pill("good", "complete") : pill("off", "claims complete");
+  return pill(c.status === "partial" ? "warn" : "bad", c.status);
+}
+
+// coverageOf sums up the classes that were asked for.
+function coverageOf(run) {
+  const asked = run.coverage.filter((c) => c.status !== "off");
+  const short = asked.filter((c) => c.status !== "complete");
+  const names = (list) => list.map((c) => c.class).join(", ");
+  if (!asked.some(isObserved)) return { tone: "bad", word: "not observed", sentence: "Nothing was observed." };
+  if (short.length) return { tone: "warn", word: "gaps", sentence: `Events may be missing from ${names(short)}.` };
+  if (!isVerified(run)) return { tone: "off", word: "claims complete", sentence: `It claims no gap in ${names(asked)}.` };
+  const core = FIGURES.slice(0, 3).map((f) => ledger(run, f.classes[0])).filter((c) => c.status === "off");
+  if (core.length) return { tone: "warn", word: "in part", sentence: `No gap in ${names(asked)}, but nothing is known of ${names(core)}.` };
+  return { tone: "good", word: "complete", sentence: `No gap in ${names(asked)}.` };
+}
+
+function verdictTone(run) {
+  if (isVerified(run)) return "good";
+  return run.verdict === "tampered" || run.verdict === "unreadable" ? "bad" : "warn";
+}
+
+function capital(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}

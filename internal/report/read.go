@@ -1,0 +1,99 @@
+package report
+
+import (
+	"crypto/ecdsa"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// result is what came of a call.
+type result string
+
+const (
+	done    result = "done"
+	unknown result = "unknown" // the observer saw the attempt, or a connect had only begun
+	failed  result = "failed"
+	refused result = "refused" // by the sandbox
+)
+
+func resultOf(e *receipt.Event) result {
+	switch {
+	case e.Denied != "" || e.Class == receipt.FSDeny || e.Class == receipt.Syscall:
+		return refused
+	case e.Error == "EINPROGRESS" || e.Error == "" && e.Result != "":
+		return unknown
+	case e.Error != "":
+		return failed
+	}
+	return done
+}
+
+// count is a number of calls, of which Unsure may have failed.
+type count struct {
+	N      uint64 `json:"n"`
+	Unsure uint64 `json:"unsure"`
+}
+
+// counts are the four figures that stand for a run.
+type counts struct {
+	Programs    count `json:"programs"`
+	Writes      count `json:"writes"`
+	Connections count `json:"connections"`
+	Refusals    count `json:"refusals"`
+}
+
+// counter returns the figure that e belongs to, or nil.
+func (c *counts) counter(e *receipt.Event) *count {
+	switch result := resultOf(e); {
+	case result == refused:
+		return &c.Refusals
+	case result == failed:
+	case e.Class == receipt.Exec && e.Op == "exec":
+		return &c.Programs
+	case e.Class == receipt.FSWrite:
+		return &c.Writes
+	case e.Class == receipt.Net && e.Op != "bind":
+		return &c.Connections
+	}
+	return nil
+}
+
+func (c *counts) add(e *receipt.Event) {
+	if n := c.counter(e); n != nil {
+		n.N += e.Calls()
+		if resultOf(e) == unknown {
+			n.Unsure += e.Calls()
+		}
+	}
+}
+
+// reading is what one pass over a record found.
+type reading struct {
+	receipt.Verification
+	counts counts
+	lines  uint64
+	damage error // why the journal could not be read to its end
+}
+
+// readRecord verifies the record and gives its events to the function that begin returns.
+// What a verified page shows was read in the pass that verified it. Verification stops
+// early in a bad record, so that one is read again, after another call of begin.
+func readRecord(record *receipt.Record, trusted []*ecdsa.PublicKey, begin func() func(*receipt.Event)) (r reading) {
+	add := begin()
+	visit := func(line *receipt.Line) {
+		r.lines++
+		r.counts.add(&line.Event)
+		add(&line.Event)
+	}
+	verification := record.Verify(trusted, visit)
+	if verification.Verdict != receipt.Verified && verification.Verdict != receipt.Untrusted {
+		r, add = reading{}, begin()
+		for line, err := range record.Lines() {
+			if r.damage = err; err == nil {
+				visit(line)
+			}
+		}
+	}
+	r.Verification = verification
+	return r
+}

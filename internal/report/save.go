@@ -1,0 +1,41 @@
+package report
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Save writes the page to path in one step, and as private as a record is. It follows no
+// link there, which a command may have left, and it never writes into one of the records.
+func (r *Report) Save(path string, records []*receipt.Record) error {
+	old, err := os.Lstat(path)
+	if err == nil && !old.Mode().IsRegular() {
+		return receipt.Errorf("usage", "%s is there, and is not a regular file", path).WithHint("name a file, or - for standard output")
+	}
+	dir, _ := os.Stat(filepath.Dir(path)) // if it is missing, CreateTemp says so
+	for _, record := range records {
+		if info, err := os.Stat(record.Path); err == nil && (os.SameFile(info, old) || old != nil && os.SameFile(info, dir) && isPartOf(record, old.Name())) {
+			return receipt.Errorf("usage", "%s is part of the record", path).WithHint("give -o another name, such as report.html")
+		}
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".kvitto-report-*")
+	if err == nil {
+		defer os.Remove(draft.Name())
+		_, err = draft.Write(r.HTML)
+		if err = errors.Join(err, draft.Close()); err == nil {
+			err = os.Rename(draft.Name(), path)
+		}
+	}
+	if err != nil {
+		return receipt.Errorf("usage", "cannot write %s: %w", path, err).WithHint("name a place that you can write, with room")
+	}
+	return nil
+}
+
+func isPartOf(record *receipt.Record, file string) bool {
+	_, listed := record.Receipt.Files[file]
+	return listed || file == receipt.ReceiptFile || file == receipt.SignatureFile || file == receipt.JournalFile
+}
