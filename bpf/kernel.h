@@ -1,0 +1,164 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The kernel's constants and structures, with only the fields that the probes read. The
+// loader finds each field's real place in the running kernel's BTF.
+#pragma once
+
+#include "helpers.h"
+
+enum { EPERM = 1, ENOENT = 2, EACCES = 13, ENOSPC = 28, ENOSYS = 38, EPROTONOSUPPORT = 93, EAFNOSUPPORT = 97 };
+enum { O_ACCMODE = 3, O_WRONLY = 1, O_CREAT = 0100, O_TRUNC = 01000, O_APPEND = 02000, O_PATH = 010000000 };
+enum { FMODE_WRITE = 2 };
+enum { AT_FDCWD = -100 };
+enum { AF_UNSPEC = 0, AF_UNIX = 1, AF_INET = 2, AF_INET6 = 10, AF_NETLINK = 16 };
+enum { SOCK_DGRAM = 2 };
+enum { SIGNAL_GROUP_EXIT = 4 };
+enum { TMPFS_MAGIC = 0x01021994, HUGETLBFS_MAGIC = 0x958458f6, PIPEFS_MAGIC = 0x50495045, SOCKFS_MAGIC = 0x534f434b };
+
+// The context of the cgroup socket hooks and the system call structures are stable ABI.
+struct bpf_sock_addr {
+	u32 user_family;
+	u32 user_ip4;
+	u32 user_ip6[4];
+	u32 user_port;
+};
+
+struct user_msghdr_start {
+	u64 name;
+	u32 name_length;
+};
+
+enum { MMSGHDR_SIZE = 64, MOST_MESSAGES = 1024, LONGEST_SOCKADDR = 128 };
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+	int counter;
+} atomic_t;
+
+struct pt_regs {
+#if defined(__TARGET_ARCH_x86)
+	unsigned long di, si, dx, r10, r8, r9, orig_ax;
+#else
+	u64 regs[31], orig_x0;
+	s32 syscallno;
+#endif
+};
+
+struct thread_info {
+#if defined(__TARGET_ARCH_x86)
+	u32 status;
+#else
+	unsigned long flags;
+#endif
+};
+
+struct super_block {
+	u32 s_dev;
+	unsigned long s_magic;
+};
+
+struct qstr {
+	const unsigned char *name;
+};
+
+struct hlist_bl_node {
+	struct hlist_bl_node **pprev;
+};
+
+struct dentry {
+	struct hlist_bl_node d_hash;
+	struct dentry *d_parent;
+	struct qstr d_name;
+	struct super_block *d_sb;
+};
+
+struct vfsmount {
+	struct dentry *mnt_root;
+};
+
+struct mount {
+	struct mount *mnt_parent;
+	struct dentry *mnt_mountpoint;
+	struct vfsmount mnt;
+};
+
+struct path {
+	struct vfsmount *mnt;
+	struct dentry *dentry;
+};
+
+struct file {
+	struct path f_path;
+	unsigned int f_mode, f_flags;
+	void *private_data;
+};
+
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
+struct files_struct {
+	atomic_t count;
+	struct fdtable *fdt;
+};
+
+struct fs_struct {
+	struct path root, pwd;
+};
+
+struct sock_common {
+	unsigned short skc_family;
+};
+
+struct sock {
+	struct sock_common __sk_common;
+};
+
+struct socket {
+	short type;
+	struct sock *sk;
+};
+
+struct upid {
+	int nr;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+struct signal_struct {
+	atomic_t live;
+	int group_exit_code;
+	unsigned int flags;
+};
+
+struct mm_struct {
+	unsigned long arg_start, arg_end;
+	struct file *exe_file;
+};
+
+struct seccomp {
+	atomic_t filter_count;
+};
+
+struct task_struct {
+	struct thread_info thread_info;
+	int pid, tgid, exit_code;
+	u64 start_time;
+	struct task_struct *group_leader, *real_parent;
+	struct pid *thread_pid;
+	struct mm_struct *mm;
+	struct fs_struct *fs;
+	struct files_struct *files;
+	struct signal_struct *signal;
+	struct seccomp seccomp;
+};
+
+struct linux_binprm {
+	const char *filename, *interp;
+};
+
+#pragma clang attribute pop

@@ -1,0 +1,131 @@
+//go:build linux
+
+// Package loader puts kvitto's eBPF programs into the kernel, once for all runs.
+//
+// The programs and their tracepoint links belong to whoever holds a descriptor for them.
+// The first run loads them and notes their kernel ids under /run/kvitto; later runs open
+// them by id. After the last run a small process holds them for a few seconds more, and
+// then they are gone, so an idle host pays nothing and a crash leaves nothing pinned.
+//
+// It needs Linux 6.1 or later with BTF, and root.
+package loader
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/probes"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const kernelBTF = "/sys/kernel/btf/vmlinux"
+
+// hooks lists the programs, by the hook that each reports as.
+var hooks = [...]struct {
+	program string
+	attach  ebpf.AttachType
+}{
+	probes.HookFork:     {probes.BPFProgOnFork, ebpf.AttachTraceRawTp},
+	probes.HookExec:     {probes.BPFProgOnExec, ebpf.AttachTraceRawTp},
+	probes.HookExit:     {probes.BPFProgOnExit, ebpf.AttachTraceRawTp},
+	probes.HookSysExit:  {probes.BPFProgOnSysExit, ebpf.AttachTraceRawTp},
+	probes.HookConnect4: {probes.BPFProgOnConnect4, ebpf.AttachCGroupInet4Connect},
+	probes.HookConnect6: {probes.BPFProgOnConnect6, ebpf.AttachCGroupInet6Connect},
+	probes.HookSendmsg4: {probes.BPFProgOnSendmsg4, ebpf.AttachCGroupUDP4Sendmsg},
+	probes.HookSendmsg6: {probes.BPFProgOnSendmsg6, ebpf.AttachCGroupUDP6Sendmsg},
+	probes.HookBind4:    {probes.BPFProgOnBind4, ebpf.AttachCGroupInet4Bind},
+	probes.HookBind6:    {probes.BPFProgOnBind6, ebpf.AttachCGroupInet6Bind},
+}
+
+// tracepoints is how many of the hooks, from the first, are attached for the whole host.
+const tracepoints = int(probes.HookSysExit) + 1
+
+// set is one loaded copy of the probes.
+type set struct {
+	runs, rings *ebpf.Map
+	programs    [len(hooks)]*ebpf.Program
+	links       [tracepoints]link.Link
+	shared      bool // other runs can find it
+}
+
+// Supported returns why this kernel cannot run the probes, as far as that can be told
+// without loading them.
+func Supported() error {
+	if _, err := os.Stat(kernelBTF); err != nil {
+		return receipt.Errorf("observer", "cannot observe: this kernel has no BTF: %w", err).
+			WithHint("use a kernel built with CONFIG_DEBUG_INFO_BTF, as distributions' are, or run unobserved with --observe none")
+	}
+	return nil
+}
+
+func load() (*set, error) {
+	spec, err := probes.LoadBPF()
+	if err != nil {
+		return nil, err
+	}
+	if err := spec.Variables[probes.BPFVarCalls].Set(probes.Calls()); err != nil {
+		return nil, err
+	}
+	all, err := ebpf.NewCollection(spec)
+	if err != nil {
+		return nil, err
+	}
+	defer all.Close()
+	s := &set{runs: all.DetachMap(probes.BPFMapRuns), rings: all.DetachMap(probes.BPFMapRings)}
+	for i, hook := range hooks {
+		s.programs[i] = all.DetachProgram(hook.program)
+	}
+	for i := range s.links {
+		s.links[i], err = link.AttachTracing(link.TracingOptions{Program: s.programs[i], AttachType: hooks[i].attach})
+		if err != nil {
+			s.links[i] = nil
+			return nil, errors.Join(err, s.close())
+		}
+	}
+	return s, nil
+}
+
+// objects returns all that the set holds.
+func (s *set) objects() (all []io.Closer) {
+	for _, l := range s.links {
+		if l != nil {
+			all = append(all, l)
+		}
+	}
+	for _, p := range s.programs {
+		if p != nil {
+			all = append(all, p)
+		}
+	}
+	for _, m := range []*ebpf.Map{s.runs, s.rings} {
+		if m != nil {
+			all = append(all, m)
+		}
+	}
+	return all
+}
+
+func (s *set) close() (err error) {
+	for _, object := range s.objects() {
+		err = errors.Join(err, object.Close())
+	}
+	return err
+}
+
+// explain words a failure to set up the probes.
+func explain(err error) error {
+	e := receipt.Errorf("observer", "cannot observe: %w", err)
+	switch _, rejected := errors.AsType[*ebpf.VerifierError](err); {
+	case errors.Is(err, unix.E2BIG):
+		e.Retry = true
+		return e.WithHint(`too many runs are observed at once; wait, or free crashed ones with "sudo kvitto gc"`)
+	case errors.Is(err, unix.EPERM) && !rejected:
+		return e.WithHint("eBPF needs the host's own root, outside any container; or run unobserved with --observe none")
+	}
+	return e.WithHint("the probes need Linux 6.1 or later with BTF; or run unobserved with --observe none")
+}

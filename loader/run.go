@@ -1,0 +1,153 @@
+//go:build linux
+
+package loader
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/probes"
+)
+
+// Run is one cgroup's place in the probes: its own ring, counters and socket hooks.
+type Run struct {
+	// Ring is where the probes write this run's records.
+	Ring *ebpf.Map
+
+	set    *set
+	cgroup uint64
+	links  map[probes.Hook]link.Link
+	misses [tracepoints]uint64
+}
+
+// Attach starts watching the cgroup that is open as cgroupFD.
+func Attach(cgroupFD int, ringSize uint32, settings probes.Run) (*Run, error) {
+	var stat unix.Stat_t
+	if err := unix.Fstat(cgroupFD, &stat); err != nil {
+		return nil, explain(err)
+	}
+	s, err := acquire()
+	if err != nil {
+		return nil, explain(err)
+	}
+	r := &Run{set: s, cgroup: stat.Ino, links: map[probes.Hook]link.Link{}}
+	if err := r.attach(cgroupFD, ringSize, &settings); err != nil {
+		_ = r.Close() // the first error is the cause
+		return nil, explain(err)
+	}
+	return r, nil
+}
+
+func (r *Run) attach(cgroupFD int, ringSize uint32, settings *probes.Run) (err error) {
+	r.Ring, err = ebpf.NewMap(&ebpf.MapSpec{Name: "kvitto_ring", Type: ebpf.RingBuf, MaxEntries: ringSize})
+	if err != nil {
+		return err
+	}
+	if err := r.set.rings.Put(r.cgroup, r.Ring); err != nil {
+		return err
+	}
+	if err := r.set.runs.Put(r.cgroup, settings); err != nil {
+		return err
+	}
+	for i := tracepoints; i < len(hooks) && settings.Classes&(1<<probes.ClassNet) != 0; i++ {
+		l, err := link.AttachRawLink(link.RawLinkOptions{Target: cgroupFD, Program: r.set.programs[i], Attach: hooks[i].attach})
+		// A hook that cannot be attached fails the canary, which leaves the other classes.
+		if err == nil {
+			r.links[probes.Hook(i)] = l
+		}
+	}
+	r.misses, err = r.set.misses()
+	return err
+}
+
+func (s *set) misses() (misses [tracepoints]uint64, err error) {
+	for i := range misses {
+		stats, err := s.programs[i].Stats()
+		if err != nil {
+			return misses, fmt.Errorf("cannot read whether %s was skipped: %w", hooks[i].program, err)
+		}
+		misses[i] = stats.RecursionMisses
+	}
+	return misses, nil
+}
+
+// Counters returns the run's entry as the probes have left it.
+func (r *Run) Counters() (state probes.Run, err error) {
+	err = r.set.runs.Lookup(r.cgroup, &state)
+	return state, err
+}
+
+// SetStorage names the device of the sandbox's own storage. It rewrites the run's entry,
+// so nothing in the cgroup may be running.
+func (r *Run) SetStorage(device uint64) error {
+	state, err := r.Counters()
+	if err != nil {
+		return err
+	}
+	state.StorageDev = unix.Major(device)<<20 | unix.Minor(device) // the kernel's own encoding
+	return r.set.runs.Update(r.cgroup, &state, ebpf.UpdateExist)
+}
+
+// Skipped returns the hooks that the kernel may have skipped since [Attach], for any
+// process of the host.
+func (r *Run) Skipped() (skipped []probes.Hook) {
+	now, err := r.set.misses()
+	for i := range now {
+		if err != nil || now[i] != r.misses[i] {
+			skipped = append(skipped, probes.Hook(i))
+		}
+	}
+	return skipped
+}
+
+// Detached returns the socket hooks that someone has taken off the cgroup. A link never
+// comes back once it is detached, and the tracepoints' links cannot be while they are held.
+func (r *Run) Detached() (detached []probes.Hook) {
+	for hook, l := range r.links {
+		if info, err := l.Info(); err != nil || info.Cgroup() == nil || info.Cgroup().CgroupId != r.cgroup {
+			detached = append(detached, hook)
+		}
+	}
+	return detached
+}
+
+// Close takes the run out of the probes.
+func (r *Run) Close() (err error) {
+	for _, l := range r.links {
+		err = errors.Join(err, l.Close())
+	}
+	err = errors.Join(err, r.set.forget(r.cgroup))
+	if r.Ring != nil {
+		err = errors.Join(err, r.Ring.Close())
+	}
+	r.set.linger()
+	return errors.Join(err, r.set.close())
+}
+
+func (s *set) forget(cgroup uint64) (err error) {
+	for _, m := range []*ebpf.Map{s.runs, s.rings} {
+		if e := m.Delete(cgroup); !errors.Is(e, ebpf.ErrKeyNotExist) {
+			err = errors.Join(err, e)
+		}
+	}
+	return err
+}
+
+// Forget frees the rings and counters of cgroups whose supervisor died.
+func Forget(cgroups []uint64) error {
+	if len(cgroups) == 0 {
+		return nil
+	}
+	s, err := openShared()
+	if err != nil {
+		return nil //nolint:nilerr // They went with the set.
+	}
+	for _, cgroup := range cgroups {
+		err = errors.Join(err, s.forget(cgroup))
+	}
+	return errors.Join(err, s.close())
+}

@@ -1,0 +1,61 @@
+//go:build linux
+
+package observe
+
+import (
+	"github.com/kvitto/kvitto/internal/probes"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+var lossReasons = [probes.LossCount]receipt.Reason{
+	probes.LossRingFull:     receipt.RingFull,
+	probes.LossHelperFailed: receipt.HelperFailed,
+}
+
+// Check enters in the journal the gaps that only the kernel knows of so far. It must not
+// run at the same time as itself or [Observer.Finish].
+func (o *Observer) Check() { o.check() }
+
+func (o *Observer) check() (state probes.Run, ok bool) {
+	state, err := o.kernel.Counters()
+	skipped, detached := o.kernel.Skipped(), o.kernel.Detached()
+	o.each(func(class probes.Class, c classFacts) {
+		if err != nil || c.needsAny(detached) {
+			o.Journal.AddGap(c.name, receipt.Gap{Reason: receipt.ProbeDetached})
+		}
+		if c.needsAny(skipped) {
+			o.Journal.AddGap(c.name, receipt.Gap{Reason: receipt.ProbeSkipped})
+		}
+		for why, lost := range state.Lost[class] {
+			known := &o.reported[class][why]
+			if lost.Count <= *known {
+				continue
+			}
+			gap := receipt.Gap{Reason: lossReasons[why], Count: new(lost.Count - *known)}
+			if lost.First != 0 { // the probe sets the times just after the count
+				gap.From, gap.To = new(o.decoder.time(lost.First).UTC()), new(o.decoder.time(lost.Last).UTC())
+			}
+			o.Journal.AddGap(c.name, gap)
+			*known = lost.Count
+		}
+	})
+	return state, err == nil
+}
+
+// settle gives the totals, and the blind spots that depend on what the command did.
+func (o *Observer) settle(state *probes.Run) {
+	// Those two facts come from the fork and exit hooks.
+	unsure := classes[probes.ClassExec].needsAny(o.kernel.Skipped())
+	o.each(func(class probes.Class, c classFacts) {
+		o.Journal.Saw(c.name, state.Seen[class])
+		if class == probes.ClassExec {
+			return
+		}
+		if (state.SharedTables != 0 || unsure) && class != probes.ClassSyscall {
+			o.Journal.Admit(c.name, receipt.DescriptorRace)
+		}
+		if state.OwnFilter != 0 || unsure {
+			o.Journal.Admit(c.name, receipt.OwnSeccompFilter)
+		}
+	})
+}

@@ -1,0 +1,181 @@
+//go:build linux
+
+// Package observe turns the probes' records into a run's events and counts.
+//
+// An [Observer] is started on an empty cgroup. The first program to run there is taken to
+// be kvitto's init, whose calls serve as the canary; events begin with the exec of the
+// second. Whatever the observer cannot deliver, it enters in the journal as a gap.
+package observe
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/cilium/ebpf/ringbuf"
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/probes"
+	"github.com/kvitto/kvitto/loader"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Name is the observer's name in a receipt.
+const Name = "ebpf"
+
+const (
+	// lookEvery bounds how long an event waits in the ring and the journal's buffer.
+	lookEvery = 50 * time.Millisecond
+	// readerNice lets the reader keep up with a tree that has every core busy.
+	readerNice = -15
+	mostArgv   = 256 << 10
+)
+
+// Config says what to observe and where the events go.
+type Config struct {
+	Journal *receipt.Journal
+	Classes []receipt.Class
+	// CgroupFD is the run's cgroup v2 directory.
+	CgroupFD int
+	// Buffer is the size of the ring in bytes, a power of two.
+	Buffer uint32
+	// Pause freezes the cgroup while the reader catches up.
+	Pause bool
+	// Explain is given each failed call and may set its Denied. For one in fs.deny it
+	// reports whether it belongs there, or named a file that is simply missing.
+	Explain func(*receipt.Event) bool
+}
+
+// kernelSide is what an Observer asks of [loader.Run].
+type kernelSide interface {
+	Counters() (probes.Run, error)
+	SetStorage(device uint64) error
+	Skipped() []probes.Hook
+	Detached() []probes.Hook
+	Close() error
+}
+
+// Observer watches one run.
+type Observer struct {
+	Config
+	kernel  kernelSide
+	ring    *ringbuf.Reader
+	brake   *brake
+	decoder decoder
+	drained chan struct{} // closed when the reader has ended; nil before it starts
+	// reported is how much of each loss counter is already in the journal.
+	reported [probes.ClassCount][probes.LossCount]uint64
+}
+
+// Supported returns why this host cannot observe, if that is plain before trying.
+func Supported() error { return loader.Supported() }
+
+// Forget frees what the probes hold for cgroups whose supervisor died.
+func Forget(cgroups []uint64) error { return loader.Forget(cgroups) }
+
+// Start attaches the probes to the cgroup.
+func Start(c Config) (*Observer, error) {
+	settings := probes.Run{WakeAt: c.Buffer / 32, BrakeAt: c.Buffer / 8, ArgvMax: min(mostArgv, c.Buffer/8)}
+	for class, facts := range classes {
+		if slices.Contains(c.Classes, facts.name) {
+			settings.Classes |= 1 << class
+		}
+	}
+	run, err := loader.Attach(c.CgroupFD, c.Buffer, settings)
+	if err != nil {
+		return nil, err
+	}
+	o := &Observer{Config: c, kernel: run, decoder: newDecoder()}
+	if o.ring, err = ringbuf.NewReader(run.Ring); err == nil && c.Pause {
+		o.brake, err = startBrake(run.Ring.FD(), c.CgroupFD, uint64(settings.BrakeAt))
+	}
+	if err != nil {
+		_ = o.Close() // the first error is the cause
+		return nil, receipt.Errorf("observer", "cannot read the probes' ring: %w", err).WithHint("try a smaller --buffer")
+	}
+	return o, nil
+}
+
+// read journals records until the ring is flushed or closed.
+func (o *Observer) read() {
+	defer close(o.drained)
+	runtime.LockOSThread() // never unlocked, so the priority ends with the goroutine
+	// Without the right to, the reader is slower and the tree is paused more.
+	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), readerNice)
+	var record ringbuf.Record
+	var event receipt.Event
+	o.ring.SetDeadline(time.Now().Add(lookEvery))
+	for {
+		switch err := o.ring.ReadInto(&record); {
+		case err == nil:
+			o.deliver(record.RawSample, &event)
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			o.Journal.Flush()
+			o.ring.SetDeadline(time.Now().Add(lookEvery))
+		default:
+			// If that was no flush, what is left in the ring shows as unaccounted.
+			return
+		}
+	}
+}
+
+func (o *Observer) deliver(raw []byte, e *receipt.Event) {
+	switch verdict := o.decoder.decode(raw, e); {
+	case verdict == ignore:
+	case verdict == undecodable:
+		o.Journal.AddGap(e.Class, gapAt(receipt.DecodeError, e.Time))
+	case verdict == routine, e.Error != "" && !o.Explain(e) && e.Class == receipt.FSDeny:
+		o.Journal.Filter(e.Class)
+	default:
+		if verdict == nameless {
+			o.Journal.AddGap(e.Class, gapAt(receipt.NameUnreadable, e.Time))
+		}
+		o.Journal.Append(e)
+	}
+}
+
+func gapAt(reason receipt.Reason, when time.Time) receipt.Gap {
+	when = when.UTC()
+	return receipt.Gap{Reason: reason, Count: new(uint64(1)), From: &when, To: &when}
+}
+
+// Result is what the observer knows beside events.
+type Result struct {
+	// Paused is how long the tree was held for the reader.
+	Paused time.Duration
+	// StorageFull says whether a call found the sandbox's own storage full; nil if unknown.
+	StorageFull *bool
+}
+
+// Finish drains the ring and gives the journal each class's total. The tree must be dead,
+// or else the caller must enter that as a gap.
+func (o *Observer) Finish() (result Result) {
+	if o.brake != nil {
+		result.Paused = o.brake.stop()
+	}
+	if o.drained != nil && o.ring.Flush() == nil {
+		<-o.drained
+	}
+	state, ok := o.check()
+	if !ok {
+		return result
+	}
+	o.settle(&state)
+	if state.StorageFull > 0 || state.NoSpace == 0 {
+		result.StorageFull = new(state.StorageFull > 0)
+	}
+	return result
+}
+
+// Close detaches from the cgroup and frees the ring.
+func (o *Observer) Close() (err error) {
+	if o.brake != nil {
+		o.brake.stop()
+	}
+	if o.ring != nil {
+		err = o.ring.Close()
+	}
+	return errors.Join(err, o.kernel.Close())
+}
