@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/ecdsa"
 	"os"
 
 	"github.com/spf13/pflag"
@@ -17,6 +18,7 @@ func compareVerb() verb {
 		examples: []string{"kvitto compare baseline/ last", "kvitto compare baseline/ last --json | jq .answer"},
 		define: func(flags *pflag.FlagSet) action {
 			var opts compare.Options
+			sources := trustFlag(flags)
 			flags.BoolVar(&opts.Args, "args", false, "compare programs with their arguments")
 			flags.BoolVar(&opts.Exact, "exact", false, "do not fold temporary names and ports")
 			asJSON := flags.Bool("json", false, "print a JSON object")
@@ -24,13 +26,15 @@ func compareVerb() verb {
 				if len(args) != 2 {
 					return receipt.Errorf("usage", "name two runs, not %d", len(args)).WithHint("the known one first: kvitto compare OLD NEW")
 				}
-				return withState(func(dirs state.Dirs) error { return compareRuns(dirs, args, opts, *asJSON) })
+				return withTrust(args, *sources, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
+					return compareRuns(dirs, args, trusted, opts, *asJSON)
+				})
 			}
 		},
 	}
 }
 
-func compareRuns(dirs state.Dirs, runs []string, opts compare.Options, asJSON bool) error {
+func compareRuns(dirs state.Dirs, runs []string, trusted []*ecdsa.PublicKey, opts compare.Options, asJSON bool) error {
 	a, err := dirs.Find(runs[0])
 	if err != nil {
 		return err
@@ -39,7 +43,7 @@ func compareRuns(dirs state.Dirs, runs []string, opts compare.Options, asJSON bo
 	if err != nil {
 		return err
 	}
-	comparison, err := compare.Records(a, b, opts)
+	comparison, err := compare.Records(a, b, trusted, opts)
 	switch {
 	case err != nil:
 	case asJSON:

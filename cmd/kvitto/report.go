@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/ecdsa"
 	"fmt"
 	"os"
 
@@ -12,38 +13,27 @@ import (
 	"github.com/kvitto/kvitto/receipt"
 )
 
-type reportFlags struct {
-	output string
-	keys   []string
-}
-
 func reportVerb() verb {
 	return verb{
 		name: "report", args: "RUN... -o FILE [flags]", does: "Write an HTML page about one run, or a table of many",
 		details:  aboutRun + "\nA record that does not verify is reported as such; to act on that, use verify or gate.",
 		examples: []string{"kvitto report last -o report.html", "kvitto report records/* --key ci.pub -o runs.html"},
 		define: func(flags *pflag.FlagSet) action {
-			var f reportFlags
-			flags.StringVarP(&f.output, "output", "o", "", "write the page to `FILE`, or with - to standard output")
-			flags.StringArrayVar(&f.keys, "key", nil, "trust the public key in `PUB` instead of your own; repeatable")
-			return func(args []string) error {
-				switch {
-				case len(args) == 0:
-					return receipt.Errorf("usage", "name at least one run").WithHint("%s", aboutRun)
-				case f.output == "":
+			output := flags.StringP("output", "o", "", "write the page to `FILE`, or with - to standard output")
+			sources := trustFlag(flags)
+			return func(runs []string) error {
+				if *output == "" {
 					return receipt.Errorf("usage", "the report needs a file").WithHint("add -o report.html")
 				}
-				return withState(func(dirs state.Dirs) error { return f.write(dirs, args) })
+				return withTrust(runs, *sources, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
+					return writeReport(dirs, runs, trusted, *output)
+				})
 			}
 		},
 	}
 }
 
-func (f *reportFlags) write(dirs state.Dirs, runs []string) error {
-	trusted, err := dirs.Trusted(f.keys)
-	if err != nil {
-		return err
-	}
+func writeReport(dirs state.Dirs, runs []string, trusted []*ecdsa.PublicKey, output string) (err error) {
 	records := make([]*receipt.Record, len(runs))
 	for i, run := range runs {
 		if records[i], err = dirs.Find(run); err != nil {
@@ -59,8 +49,8 @@ func (f *reportFlags) write(dirs state.Dirs, runs []string) error {
 			fmt.Fprintf(os.Stderr, "kvitto: %s is reported as %s: %s\n", inert.Text(runs[i]), v.Verdict, inert.Text(v.Problem.Message))
 		}
 	}
-	if f.output != "-" {
-		return page.Save(f.output, records)
+	if output != "-" {
+		return page.Save(output, records)
 	}
 	_, err = os.Stdout.Write(page.HTML)
 	return err

@@ -1,11 +1,12 @@
 // Package compare finds what one run executed, wrote and reached that another did not.
 //
 // "B did it" rests on a line of B's journal. "A did not" rests on the lack of one, and so
-// is known only where A's class is complete and all its names are whole.
+// is known only where A is verified, its class is complete and all its names are whole.
 package compare
 
 import (
 	"cmp"
+	"crypto/ecdsa"
 	"maps"
 	"slices"
 
@@ -41,8 +42,9 @@ type Comparison struct {
 
 // Run identifies one side.
 type Run struct {
-	ID   string   `json:"id"`
-	Argv []string `json:"argv"`
+	ID      string          `json:"id"`
+	Argv    []string        `json:"argv"`
+	Verdict receipt.Verdict `json:"verdict"`
 }
 
 // Class is the comparison within one class of events.
@@ -60,9 +62,11 @@ type Evidence struct {
 	// Vague counts the calls whose name is missing, cut or redacted.
 	Vague   uint64              `json:"vague"`
 	BlindTo []receipt.BlindSpot `json:"blind_to"`
+
+	verified bool
 }
 
-func (e Evidence) whole() bool { return e.Status == receipt.Complete && e.Vague == 0 }
+func (e Evidence) whole() bool { return e.verified && e.Status == receipt.Complete && e.Vague == 0 }
 
 // Difference is one op on one name that B's journal holds and A's does not.
 type Difference struct {
@@ -77,19 +81,20 @@ type Difference struct {
 	FirstSeq uint64 `json:"first_seq"`
 }
 
-// Records compares b with a. It checks no signature.
-func Records(a, b *receipt.Record, opts Options) (*Comparison, error) {
-	inA, err := collect(a, opts)
+// Records verifies both records against the trusted keys, and compares b with a. A tampered
+// or unreadable one is an error; with an untrusted or incomplete one nothing is known.
+func Records(a, b *receipt.Record, trusted []*ecdsa.PublicKey, opts Options) (*Comparison, error) {
+	inA, err := collect(a, trusted, opts)
 	if err != nil {
 		return nil, err
 	}
-	inB, err := collect(b, opts)
+	inB, err := collect(b, trusted, opts)
 	if err != nil {
 		return nil, err
 	}
 	c := &Comparison{
 		Schema: "kvitto.compare/1", Options: opts, Answer: NothingNew,
-		A: Run{a.Receipt.ID, a.Receipt.Command.Argv}, B: Run{b.Receipt.ID, b.Receipt.Command.Argv},
+		A: Run{a.Receipt.ID, a.Receipt.Command.Argv, inA.verdict}, B: Run{b.Receipt.ID, b.Receipt.Command.Argv, inB.verdict},
 		SamePolicy: a.Receipt.Policy.SHA256 == b.Receipt.Policy.SHA256,
 	}
 	maps.DeleteFunc(inB.all, func(e effect, _ occurrences) bool { return inA.covers(e) })
@@ -120,7 +125,7 @@ func (found *effects) covers(e effect) bool {
 
 func (found *effects) evidence(record *receipt.Record, class receipt.Class) Evidence {
 	c := record.Receipt.Coverage[class]
-	return Evidence{c.Status, found.vague[class], append([]receipt.BlindSpot{}, c.BlindTo...)}
+	return Evidence{c.Status, found.vague[class], append([]receipt.BlindSpot{}, c.BlindTo...), found.verdict == receipt.Verified}
 }
 
 func (c *Class) decide(onlyInB *effects) {
@@ -135,7 +140,7 @@ func (c *Class) decide(onlyInB *effects) {
 		} else if !o.confirmed {
 			d.Result = "unknown"
 		}
-		if c.A.whole() && !o.vague {
+		if c.A.whole() && c.B.verified && !o.vague {
 			d.AbsentFromA, c.Answer = new(true), New
 		}
 		c.OnlyInB = append(c.OnlyInB, d)

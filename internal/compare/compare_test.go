@@ -1,6 +1,7 @@
 package compare
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,7 +25,9 @@ func with(e receipt.Event, change func(*receipt.Event)) receipt.Event {
 
 func compared(t *testing.T, a, b run, opts Options) (*Comparison, string) {
 	t.Helper()
-	c, err := Records(a.Make(t), b.Make(t), opts)
+	key, trusted := scenario.NewKey(t)
+	a.Key, b.Key = cmp.Or(a.Key, key), cmp.Or(b.Key, key)
+	c, err := Records(a.Make(t), b.Make(t), trusted, opts)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,6 +44,7 @@ func TestAnswers(t *testing.T) {
 	failing := func(e receipt.Event, errno string) receipt.Event { e.Error = errno; return e }
 	cut := with(write(".../x"), func(e *receipt.Event) { e.Truncated = true })
 	token := func(c string) receipt.Event { return write("/ghp_" + strings.Repeat(c, 36)) }
+	stranger, _ := scenario.NewKey(t)
 	for name, c := range map[string]struct {
 		a, b   run
 		opts   Options
@@ -76,6 +80,9 @@ func TestAnswers(t *testing.T) {
 		"a gap in B":                      {b: run{Lost: receipt.Net}, answer: Unknown, text: "reached        unknown; B may have done more"},
 		"news and a gap in B":             {b: run{Lost: receipt.FSWrite, Events: []receipt.Event{x}}, answer: New, text: "at least 1 new"},
 		"nothing observed":                {a: run{Off: receipt.Classes()}, b: run{Off: receipt.Classes()}, answer: Unknown, text: "exec is off in B"},
+		"a stranger's A":                  {a: run{Key: stranger}, b: did(x), answer: Unknown, text: "A is untrusted"},
+		"a stranger's B":                  {b: run{Key: stranger, Events: []receipt.Event{x}}, answer: Unknown, text: "? open"},
+		"a stranger's empty B":            {b: run{Key: stranger}, answer: Unknown, text: "as B is not verified"},
 		"a cut name in A":                 {a: did(cut), b: did(x), answer: Unknown, text: "cut or redacted in 1 of its calls"},
 		"a cut name in B":                 {a: did(x), b: did(cut), answer: Unknown, text: "? open     .../x"},
 		"two redacted names":              {a: did(token("a")), b: did(token("b")), answer: Unknown},
@@ -110,7 +117,14 @@ func TestAnEmptiedJournalProvesNothing(t *testing.T) {
 	if err := os.Truncate(filepath.Join(b.Path, receipt.JournalFile), 0); err != nil {
 		t.Fatal(err)
 	}
-	if c, err := Records(run{}.Make(t), b, Options{}); err == nil || !strings.Contains(err.Error(), "0 calls of exec") {
+	if c, err := Records(run{}.Make(t), b, nil, Options{}); err == nil || !strings.Contains(err.Error(), "is tampered") {
+		t.Errorf("got %+v, %v", c, err)
+	}
+}
+
+func TestAnUnsignedRecordIsReadOnce(t *testing.T) {
+	c, err := Records(run{}.Make(t), did(scenario.Exec("/bin/curl")).Make(t), nil, Options{})
+	if err != nil || c.Answer != Unknown || len(c.Classes[0].OnlyInB) != 1 || c.Classes[0].OnlyInB[0].Calls != 1 {
 		t.Errorf("got %+v, %v", c, err)
 	}
 }

@@ -2,6 +2,7 @@ package compare
 
 import (
 	"cmp"
+	"crypto/ecdsa"
 	"slices"
 	"strings"
 
@@ -26,27 +27,28 @@ type occurrences struct {
 
 // effects is all that one run did.
 type effects struct {
-	all   map[effect]occurrences
-	vague map[receipt.Class]uint64 // calls whose name is missing, cut or redacted
+	all     map[effect]occurrences
+	vague   map[receipt.Class]uint64 // calls whose name is missing, cut or redacted
+	verdict receipt.Verdict
 }
 
-func collect(record *receipt.Record, opts Options) (*effects, error) {
+func collect(record *receipt.Record, trusted []*ecdsa.PublicKey, opts Options) (*effects, error) {
 	found := &effects{all: map[effect]occurrences{}, vague: map[receipt.Class]uint64{}}
 	folder := Folder{Workspace: record.Receipt.Workspace.Path, Exact: opts.Exact}
-	counted := map[receipt.Class]uint64{}
-	for line, err := range record.Lines() {
-		if err != nil {
-			return nil, err
+	v := record.Verify(trusted, func(line *receipt.Line) { found.add(&line.Event, folder, opts.Args) })
+	switch found.verdict = v.Verdict; v.Verdict {
+	case receipt.Verified, receipt.Untrusted:
+	case receipt.Incomplete: // verification may not have come to the journal
+		clear(found.all)
+		clear(found.vague)
+		for line, err := range record.Lines() {
+			if err != nil {
+				return nil, err
+			}
+			found.add(&line.Event, folder, opts.Args)
 		}
-		counted[line.Class] += line.Calls()
-		found.add(&line.Event, folder, opts.Args)
-	}
-	// A journal that lost lines after the run would make a complete class prove too much.
-	for _, class := range receipt.Classes() {
-		if c := record.Receipt.Coverage[class]; c.Status == receipt.Complete && (c.Journaled == nil || *c.Journaled != counted[class]) {
-			return nil, receipt.Errorf("unreadable", "%s: the journal holds %d calls of %s, which is not what the receipt says", record.Path, counted[class], class).
-				WithHint(`the record was changed after the run; "kvitto verify" tells more`)
-		}
+	default:
+		return nil, receipt.Errorf(v.Problem.Code, "%s is %s: %w", record.Path, v.Verdict, v.Problem).WithHint("%s", v.Problem.Hint)
 	}
 	return found, nil
 }

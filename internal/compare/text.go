@@ -22,6 +22,11 @@ func (c *Comparison) WriteText(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	fmt.Fprintf(out, "A  %s  %s\n", inert.Text(c.A.ID), inert.Clip(inert.Command(c.A.Argv), 100))
 	fmt.Fprintf(out, "B  %s  %s\n", inert.Text(c.B.ID), inert.Clip(inert.Command(c.B.Argv), 100))
+	for i, run := range []Run{c.A, c.B} {
+		if run.Verdict != receipt.Verified {
+			fmt.Fprintf(out, "%c is %s, so its journal proves nothing; \"kvitto verify\" says why, and --key names a signer.\n", 'A'+i, run.Verdict)
+		}
+	}
 	if !c.SamePolicy {
 		fmt.Fprintln(out, "The policies differ.")
 	}
@@ -89,6 +94,9 @@ func (c *Class) verdict() string {
 }
 
 func (e Evidence) weakness(class receipt.Class, side string) string {
+	if !e.verified {
+		return side + " is not verified"
+	}
 	if e.Status != receipt.Complete {
 		return fmt.Sprintf("%s is %s in %s", class, cmp.Or(inert.Text(string(e.Status)), "missing"), side)
 	}

@@ -3,9 +3,11 @@ package report
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/kvitto/kvitto/internal/recordtest"
 	"github.com/kvitto/kvitto/internal/scenario"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -64,6 +66,17 @@ func TestOutliers(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
+	}
+}
+
+func TestAMissingRunShows(t *testing.T) {
+	key := recordtest.NewKey(t)
+	records := []*receipt.Record{recordtest.Good(t, key), recordtest.Good(t, key), recordtest.Good(t, key)}
+	if got := decoded(t, must(New(records, key.Trusted))(t)).Breaks; len(got) > 0 {
+		t.Errorf("with every run: %s", got)
+	}
+	if got := fmt.Sprint(decoded(t, must(New(slices.Delete(records, 1, 2), key.Trusted))(t)).Breaks); !strings.Contains(got, "number 2 is missing") {
+		t.Errorf("without the second: %s", got)
 	}
 }
 

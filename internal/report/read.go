@@ -28,10 +28,11 @@ func resultOf(e *receipt.Event) result {
 	return done
 }
 
-// count is a number of calls, of which Unsure may have failed.
+// count is a number of calls, of which Unsure may have failed. Failed ones are beside N.
 type count struct {
 	N      uint64 `json:"n"`
 	Unsure uint64 `json:"unsure"`
+	Failed uint64 `json:"failed"`
 }
 
 // counts are the four figures that stand for a run.
@@ -42,28 +43,30 @@ type counts struct {
 	Refusals    count `json:"refusals"`
 }
 
-// counter returns the figure that e belongs to, or nil.
-func (c *counts) counter(e *receipt.Event) *count {
-	switch result := resultOf(e); {
-	case result == refused:
-		return &c.Refusals
-	case result == failed:
-	case e.Class == receipt.Exec && e.Op == "exec":
-		return &c.Programs
-	case e.Class == receipt.FSWrite:
-		return &c.Writes
-	case e.Class == receipt.Net && e.Op != "bind":
-		return &c.Connections
-	}
-	return nil
-}
-
 func (c *counts) add(e *receipt.Event) {
-	if n := c.counter(e); n != nil {
-		n.N += e.Calls()
-		if resultOf(e) == unknown {
-			n.Unsure += e.Calls()
-		}
+	var figure *count
+	result := resultOf(e)
+	if result == refused {
+		c.Refusals.N += e.Calls()
+	}
+	switch {
+	case e.Class == receipt.Exec && e.Op == "exec":
+		figure = &c.Programs
+	case e.Class == receipt.FSWrite:
+		figure = &c.Writes
+	case e.Class == receipt.Net && e.Op != "bind":
+		figure = &c.Connections
+	default:
+		return
+	}
+	switch result {
+	case failed, refused:
+		figure.Failed += e.Calls()
+	case unknown:
+		figure.Unsure += e.Calls()
+		fallthrough
+	default:
+		figure.N += e.Calls()
 	}
 }
 

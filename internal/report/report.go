@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"io/fs"
 
+	"github.com/kvitto/kvitto/internal/audit"
 	"github.com/kvitto/kvitto/internal/version"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -35,6 +36,8 @@ type data struct {
 	Version text     `json:"version"`
 	Run     *detail  `json:"run,omitempty"`
 	Groups  []*group `json:"groups,omitempty"`
+	// Breaks are where the runs of Groups are not one unbroken chain.
+	Breaks []text `json:"breaks,omitempty"`
 }
 
 // New verifies the records against the trusted keys and reports on them: in full on one,
@@ -45,15 +48,23 @@ func New(records []*receipt.Record, trusted []*ecdsa.PublicKey) (*Report, error)
 	}
 	report, listed := new(Report), map[string]bool{}
 	var rows []*row
+	var results []audit.Result
 	for _, record := range records {
 		r, verification := newRow(record, trusted)
 		report.Verifications = append(report.Verifications, verification)
+		results = append(results, audit.ResultOf(record.Path, record.Receipt, verification))
 		// A run that is named twice, or also as its archive, would vouch for itself.
 		if verification.SHA256 == "" || !listed[verification.SHA256] {
 			rows, listed[verification.SHA256] = append(rows, r), true
 		}
 	}
-	return report, report.render(data{Groups: groupByPolicy(rows)}, nil)
+	d := data{Groups: groupByPolicy(rows)}
+	for _, chain := range audit.Chains(results) {
+		for _, b := range chain.Breaks {
+			d.Breaks = append(d.Breaks, text(fmt.Sprintf("Key %.16s: %s", chain.Key, b)))
+		}
+	}
+	return report, report.render(d, nil)
 }
 
 func single(record *receipt.Record, trusted []*ecdsa.PublicKey, most limits) (*Report, error) {

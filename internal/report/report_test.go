@@ -126,7 +126,7 @@ func TestCounts(t *testing.T) {
 		{Class: receipt.Net, Op: "bind"}, {Class: receipt.Net, Op: "connect", Error: "EINPROGRESS"},
 		{Class: receipt.FSDeny, Op: "open"}, {Class: receipt.Syscall, Op: "refused"},
 	}})).Run.Counts
-	if want := (counts{count{1, 0}, count{4, 1}, count{1, 1}, count{3, 0}}); got != want {
+	if want := (counts{count{1, 0, 1}, count{4, 1, 2}, count{1, 1, 0}, count{3, 0, 0}}); got != want {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

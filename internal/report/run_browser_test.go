@@ -55,6 +55,7 @@ func TestPageOfARun(t *testing.T) {
 	b := open(t, signed(t, compile()))
 	b.expect(".card .word", "Verified | Complete | Exit 0")
 	b.expect(".amount", "4 | 3 | none | 3")
+	b.expectIn("#connections", "and 2 failed or refused")
 	b.expectIn("#coverage tbody tr", "fs.write complete 4 4 0 0 ebpf")
 	b.expectIn("#coverage tbody tr", "fs.read off – – – – –")
 	b.expectIn("#unobserved", "Not asked for: file reads, gateway.")
@@ -119,6 +120,12 @@ func TestAGapWeakensTheWords(t *testing.T) {
 	}
 	b.search("nothing-has-this-name")
 	b.expectIn("#files .tally", "None seen within the filter.")
+}
+
+func TestCutNamesAndAttemptsWeakenTheWords(t *testing.T) {
+	b := open(t, signed(t, run{Events: []receipt.Event{{Class: receipt.FSWrite, Op: "open", Path: ".../a", Truncated: true, Result: "unknown"}}}))
+	b.expectIn("#files .tally", "At least 1 path written, or tried with an unknown result.")
+	b.expectIn("#writes", "result unknown for 1")
 }
 
 func TestWhatWasNotObservedIsNotNone(t *testing.T) {

@@ -54,6 +54,7 @@ func TestPageOfManyRuns(t *testing.T) {
 	const ids, writes = ".run .started code", ".run td:nth-child(8)"
 	b.expect("h1, .amount", "7 runs under 2 policies | 6 of 7 | 4 of 7 | 6 of 7 | 1 of 7")
 	b.expectIn(".group", "3 runs · 3 not checked for outliers")
+	b.expectIn("#breaks", "5 breaks in the chain")
 	b.expect(".marked", "900")
 	b.click("thead button", "File writes")
 	b.expect(ids, "many | c | b | a | stranger | gap | blind")
@@ -76,9 +77,10 @@ func TestPageOfManyRuns(t *testing.T) {
 
 func TestCellsStayText(t *testing.T) {
 	guarded := map[string]string{
-		"=1+1": "'=1+1", "@SUM(1;2)": "'@SUM(1;2)", "+1,=2": "'+1,=2", "-2+3": "'-2+3", " =1": "' =1", "a;=1": "a;'=1", `";"=1`: `";'"=1`,
+		"=1+1": "'=1+1", "@SUM(1;2)": "'@SUM(1;2)", "+1,=2": "'+1,=2", "-2+3": "'-2+3", "a;=1": "a;'=1", `";"=1`: `";'"=1`,
 		"＝1": "'＝1", "007": "'007", "1/2": "'1/2", "1e5": "'1e5", "\t=1": `\t=1`, "\r=1": `\x0d=1`,
 	}
+	guarded[" =1"] = "' =1"
 	for _, s := range scenario.HostileNames() {
 		if guarded[s] == "" {
 			guarded[s] = inert.Text(s)

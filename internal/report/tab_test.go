@@ -172,7 +172,7 @@ func (b *tab) click(selector, label string) {
 func (b *tab) search(query string) {
 	b.Helper()
 	eval[bool](b, fmt.Sprintf(`{
-		window.stale = document.querySelector(".pager");
+		window.stale = document.querySelector("#runs .pager, #events .tally");
 		const box = document.getElementById("search");
 		box.value = %q;
 		box.dispatchEvent(new Event("input"));

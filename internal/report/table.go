@@ -34,6 +34,7 @@ type kind struct {
 	Rule   text   `json:"rule"`
 	Ending text   `json:"ending"` // of an exit
 	Notes  text   `json:"notes"`
+	Vague  bool   `json:"vague"` // its name may stand for several
 }
 
 // chunk is a run of events, a column for each field. Strings and kinds are numbered
@@ -103,6 +104,7 @@ func (t *table) string(s text) int {
 
 func (t *table) kind(e *receipt.Event) int {
 	k := kind{Class: text(e.Class), Op: text(e.Op), Result: resultOf(e), Error: text(e.Error), Rule: text(e.Denied), Notes: notesOf(e)}
+	k.Vague = e.Truncated || e.Redacted || e.Path == ""
 	if e.Code != nil {
 		k.Ending = text(fmt.Sprint("exit ", *e.Code))
 	} else if e.Signal != 0 {

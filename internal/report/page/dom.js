@@ -59,6 +59,8 @@ function section(id, title, ...body) {
 // grid makes a table. A heading that starts with # is that of a column of numbers.
 function grid(headings, rows) {
   const heading = (text) => el(text.startsWith("#") ? "th.number" : "th", { scope: "col" }, text.replace("#", ""));
+  // On a narrow screen a row may lose its headings, and a number needs its own.
+  for (const row of rows) headings.forEach((text, i) => text.startsWith("#") && (row.cells[i].dataset.label = text.slice(1)));
   return el(".scroll", el("table", el("thead", el("tr", headings.map(heading))), el("tbody", rows)));
 }
 

@@ -90,15 +90,16 @@ function filesView(view) {
   const { run, journal } = view;
   const classes = FILE_CLASSES.filter((id) => id === "fs.write" || ledger(run, id).status !== "off");
   const events = where(journal, view.events, (k) => FILE_CLASSES.includes(k.class) && (k.result === "done" || k.result === "unknown"));
-  const files = touchedFiles(journal, events), worth = worthOf(view, classes);
+  const any = (test) => where(journal, events, test).length > 0;
+  const files = touchedFiles(journal, events), names = { ...view, vague: any((k) => k.vague) }, worth = worthOf(names, classes);
+  const what = `${classes.length > 1 ? "written or read" : "written"}${any((k) => k.result === "unknown") ? ", or tried with an unknown result" : ""}`;
   const draw = (node, handle) => el("tr",
     el("td", el(".name", handle, node.part ? code(node.under ? `${node.part}/` : node.part) : el("span.muted", "no name"), node.note && pill("off", node.note))),
     el("td", node.own !== null && files.opsOf(node.own).map((op) => pill("op", op, op.endsWith("?") ? "result unknown" : undefined)),
       node.under && el("span.muted", `${counted(worth, node.under.length, "path")} inside`)),
     el("td.number", node.own !== null && counted(worth, files.calls[node.own])));
   return [
-    tally(view, classes, files.names.length, "path", classes.length > 1 ? "written or read" : "written",
-      "Calls that failed or were refused are not in this tree."),
+    tally(names, classes, files.names.length, "path", what, "Calls that failed or were refused are not in this tree."),
     files.names.length > 0 && el(".panel", tree(fileRoots(files, run.workspace), {
       children: (node) => split(files, node), isLeaf: (node) => !node.under, draw, frame: (rows) => grid(["Path", "What", "#Calls"], rows),
     })),

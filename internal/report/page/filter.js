@@ -35,7 +35,7 @@ class Filter {
     for (const { wanted, pattern } of terms(this.query)) {
       const inString = new Uint8Array(j.strings.length);
       j.strings.forEach((s, id) => (inString[id] = pattern.test(s)));
-      const inKind = Uint8Array.from(j.kinds, (k) => pattern.test(Object.values(k).join(" ")));
+      const inKind = Uint8Array.from(j.kinds, (k) => pattern.test([k.class, k.op, k.result, k.error, k.rule, k.ending, k.notes].join(" ")));
       let kept = 0;
       for (let k = 0; k < n; k++) {
         const i = events[k];

@@ -15,6 +15,10 @@ function subject(journal, i) {
   return [journal.name[i] > 0 && code(strings[journal.name[i]]), journal.to[i] > 0 && [" → ", code(strings[journal.to[i]])]];
 }
 
+function callCell(kind) {
+  return el("td.unbroken", kind.class !== "exec" && el("span.muted", `${kind.class} `), kind.op);
+}
+
 function seconds(journal, i) {
   return el("td.number.muted", journal.time[i].toFixed(3));
 }
@@ -38,7 +42,7 @@ function groupedView(view, classes, events, noun, heading) {
     const kind = journal.kinds[journal.kind[first]];
     return el("tr",
       el("td.subject", subject(journal, first), !journal.name[first] && el("span.muted", "no name"), kind.notes && el("span.muted", ` ${kind.notes}`)),
-      el("td.unbroken", el("span.muted", `${kind.class} `), kind.op),
+      callCell(kind),
       el("td", resultPill(kind), kind.rule && el("span.muted", ` ${kind.rule}`)),
       el("td.number", CLASS_NAMES.has(kind.class) ? counted(worthOf(view, [kind.class]), calls) : number(calls)),
       seconds(journal, first), el("td.number", processButton(view, first)));
@@ -68,13 +72,13 @@ function eventsView(view) {
       journal.calls[i] > 1 && `${number(journal.calls[i])} times`].filter(Boolean).join(", ");
     return el("tr",
       el("td.number.muted", String(i)), seconds(journal, i), el("td.number", processButton(view, i)),
-      el("td.unbroken", el("span.muted", `${kind.class} `), kind.op),
-      el("td.subject", subject(journal, i), notes && el("span.muted", ` ${notes}`), journal.detail[i] > 0 && el(".muted", code(journal.strings[journal.detail[i]]))),
+      callCell(kind),
+      el("td.subject", subject(journal, i), notes && el("span.muted", ` ${notes}`),
+        journal.detail[i] > 0 && journal.detail[i] !== journal.name[i] && el(".muted", code(journal.strings[journal.detail[i]]))),
       el("td.unbroken", kind.result !== "done" && resultPill(kind)));
   }
-  const asked = run.coverage.filter((c) => c.status !== "off").map((c) => c.class);
   return [
-    tally(view, asked, events.length, "event"),
+    tally(view, askedFor(run), events.length, "event"),
     events.length > 0 && el(".panel", paged(events, (page) => grid(["#Seq", "#Time, s", "#Process", "Call", "What", "Result"], page.map(row)), 25)),
   ];
 }

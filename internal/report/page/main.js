@@ -8,7 +8,7 @@ async function main() {
   document.title = `kvitto: ${id}`;
   fill(root, el("header", el("strong", "kvitto"), code(id), themeButton()), body, footer(data));
   try {
-    await (data.run ? showRun(body, data.run) : showRuns(body, data.groups));
+    await (data.run ? showRun(body, data.run) : showRuns(body, data));
     document.body.dataset.state = "ready";
   } catch (error) {
     body.prepend(el("p.notice.bad", `This page could not show all of the record: ${error.message}. Make the report again, or use a newer browser.`));

@@ -19,7 +19,8 @@ function processesView(view) {
     frame: (all) => el(".processes", all),
   });
   return [
-    tally(view, ["exec"], matches.reduce((a, b) => a + b, 0), "process"),
+    // Whether a process matches a filter can rest on an event of any class.
+    tally(view, filter.active ? [...new Set(["exec", ...askedFor(view.run)])] : ["exec"], matches.reduce((a, b) => a + b, 0), "process"),
     el(".panel.timeline", axis(view), activity(view), rows, legend(view)),
   ];
 }

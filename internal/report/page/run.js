@@ -25,8 +25,14 @@ async function showRun(root, run) {
   update();
 }
 
-function worthOf({ run }, classes) {
-  return certainty(run, classes, run.events === run.lines);
+// worthOf is certainty for a list. With view.vague, what is counted are names of which one
+// may stand for several.
+function worthOf({ run, vague }, classes) {
+  return certainty(run, classes, run.events === run.lines && !vague);
+}
+
+function askedFor(run) {
+  return run.coverage.filter((c) => c.status !== "off").map((c) => c.class);
 }
 
 // tally is the line above a list: how many there are, and why that may not be all.

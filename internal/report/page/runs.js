@@ -37,9 +37,9 @@ function runRows(run, columns) {
   const marked = new Set(run.outliers.map((outlier) => outlier.column)), notes = remarks(run);
   const cell = (column) => el(`td.${column.numeric ? "number" : column.key}.${marked.has(column.key) ? "marked" : ""}`, column.cell(run));
   return [
-    el(`tr.run.${notes.length ? "remarked" : ""}`, columns.map(cell)),
+    el("tr.run", columns.map(cell)),
     notes.length > 0 && el("tr.remarks", el("td", { colspan: columns.length },
-      notes.map(([tone, text]) => el("", pill(tone, tone === "outlier" ? "outlier" : "note"), code(text))))),
+      notes.map(([tone, text]) => el("", pill(tone, tone === "outlier" ? "outlier" : "note"), code(capital(text)))))),
   ];
 }
 
@@ -64,7 +64,13 @@ function runTotals(runs) {
     total("Marked as outliers", (run) => run.outliers.length, (n) => n === 0));
 }
 
-function showRuns(root, groups) {
+function chainBreaks(breaks) {
+  return breaks && el("details.notice.warn", { id: "breaks" },
+    el("summary", `These may not be all the runs: ${plural(breaks.length, "break")} in the chain of receipts.`),
+    paged(breaks, (some) => some.map((text) => el("p", text)), 10));
+}
+
+function showRuns(root, { groups, breaks }) {
   const columns = runColumns(), table = el(".panel", { id: "runs" }), status = el("span.muted", { id: "matches", role: "status" });
   for (const group of groups) for (const run of group.rows) run.group = group;
   const runs = groups.flatMap((group) => group.rows);
@@ -105,7 +111,7 @@ function showRuns(root, groups) {
   });
   fill(root,
     el("h1", `${plural(runs.length, "run")} under ${groups.length === 1 ? "one policy" : `${number(groups.length)} policies`}`),
-    runTotals(runs),
+    runTotals(runs), chainBreaks(breaks),
     el(".toolbar", search, remarked, el("button.chip", "Save as CSV", { id: "csv", click: () => saveCSV(shown) }), status),
     table);
   update();

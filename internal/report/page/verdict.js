@@ -5,7 +5,7 @@ function verdictCards(run) {
   const off = run.coverage.filter((c) => c.status === "off").map((c) => c.class);
   const signature = isVerified(run)
     ? ["Unchanged since the trusted key ", code(run.signer.slice(0, 16)), " signed it."]
-    : `${run.problem}. Hint: ${run.hint}.`;
+    : `${capital(run.problem)}. Hint: ${run.hint}.`;
   const card = (id, tone, label, word, ...text) =>
     el(`.card.${tone}`, { id }, el(".label", label), el(".word", capital(word)), el("p", text));
   const contained = run.containment === "enforced" && run.treeEmpty === true;
@@ -25,10 +25,12 @@ function containment(run) {
 
 function figures(run) {
   return el(".figures", FIGURES.map(({ key, title, classes }) => {
-    const { n, unsure } = run.counts[key];
+    const { n, unsure, failed } = run.counts[key];
     const worth = certainty(run, classes);
     return el(worth === "exact" ? ".figure" : ".figure.weak", { id: key },
-      el(".label", title), el(".amount", counted(worth, n)), unsure > 0 && el(".muted", `result unknown for ${number(unsure)}`));
+      el(".label", title), el(".amount", counted(worth, n)),
+      unsure > 0 && el(".muted", `result unknown for ${counted(worth, unsure)}`),
+      failed > 0 && el(".muted", `and ${counted(worth, failed)} failed or refused`));
   }));
 }
 

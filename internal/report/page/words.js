@@ -92,5 +92,6 @@ function verdictTone(run) {
 }
 
 function capital(text) {
-  return text.charAt(0).toUpperCase() + text.slice(1);
+  // A file's name keeps its case.
+  return text.replace(/^[a-z](?![a-z]*\.[a-z])/, (first) => first.toUpperCase());
 }
