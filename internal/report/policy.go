@@ -14,7 +14,10 @@ import (
 	"github.com/kvitto/kvitto/receipt"
 )
 
-const maxPolicy = 16 << 20
+const (
+	maxPolicy     = 16 << 20
+	longestPrefix = 64
+)
 
 // policy lists policy.json key by key, so that a key which this version does not know
 // is shown too.
@@ -62,7 +65,12 @@ func (f *facts) flatten(prefix string, keys map[string]any) {
 		switch value := keys[key].(type) {
 		case nil:
 		case map[string]any:
-			f.flatten(prefix+key+".", value)
+			// The prefix is repeated for each key under it, so a long one would multiply.
+			if len(prefix)+len(key) > longestPrefix {
+				f.add(prefix+key, fmt.Sprint(value))
+			} else {
+				f.flatten(prefix+key+".", value)
+			}
 		case []any:
 			items := make([]string, len(value))
 			for i, item := range value {

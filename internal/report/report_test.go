@@ -178,6 +178,17 @@ func TestAPageHasLimits(t *testing.T) {
 	}
 }
 
+func TestAPolicyCannotSwellThePage(t *testing.T) {
+	inner := map[string]int{}
+	for i := range 1000 {
+		inner[fmt.Sprint(i)] = i
+	}
+	policy := must(json.Marshal(map[string]any{strings.Repeat("k", 10_000): inner}))(t)
+	if size := len(embedded(signed(t, run{Policy: string(policy)}))); size > 2*len(policy) {
+		t.Errorf("a policy of %d bytes became %d", len(policy), size)
+	}
+}
+
 func TestSave(t *testing.T) {
 	records := []*receipt.Record{run{}.Make(t)}
 	r, dir := must(New(records, nil))(t), t.TempDir()
