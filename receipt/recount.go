@@ -77,28 +77,38 @@ func skim(raw []byte) (seq uint64, class []byte, calls uint64, ok bool) {
 	return seq, class, max(calls, 1), err == nil
 }
 
-// checkJournal holds the journal against the receipt's root and ledgers.
-func (r *Receipt) checkJournal(journal io.Reader, visit func(*Line)) *Error {
-	var tree merkle.Tree
-	count, scanner := newRecount(r.Coverage), newLineScanner(journal)
+// read counts all of a journal, and adds its lines to tree.
+func (c *recount) read(journal io.Reader, tree *merkle.Background, visit func(*Line)) *Error {
+	scanner := newLineScanner(journal)
 	for scanner.Scan() {
+		tree.Add(scanner.Bytes())
 		raw := scanner.Bytes()[:len(scanner.Bytes())-1]
-		tree.Add(raw)
 		if visit == nil {
-			if seq, class, calls, ok := skim(raw); ok && count.add(seq, class, calls) == nil {
+			if seq, class, calls, ok := skim(raw); ok && c.add(seq, class, calls) == nil {
 				continue
 			}
 		}
-		line, err := count.decode(raw)
+		line, err := c.decode(raw)
 		if err != nil {
-			return fault(Tampered, "%s, line %d: %w", JournalFile, tree.Size(), err)
+			return fault(Tampered, "%s, line %d: %w", JournalFile, c.lines+1, err)
 		}
 		if visit != nil {
 			visit(line)
 		}
 	}
 	if err := scanner.Err(); err != nil {
-		return fault(Unreadable, "%s, line %d: %w", JournalFile, tree.Size()+1, err)
+		return fault(Unreadable, "%s, line %d: %w", JournalFile, c.lines+1, err)
+	}
+	return nil
+}
+
+// checkJournal holds the journal against the receipt's root and ledgers.
+func (r *Receipt) checkJournal(journal io.Reader, visit func(*Line)) *Error {
+	count, hashing := newRecount(r.Coverage), merkle.Start()
+	problem := count.read(journal, hashing, visit)
+	tree := hashing.Finish()
+	if problem != nil {
+		return problem
 	}
 	if r.Journal.Events == nil || *r.Journal.Events != tree.Size() {
 		return fault(Tampered, "%s has %d lines, which is not what the receipt says", JournalFile, tree.Size())

@@ -170,7 +170,7 @@ func TestMissingAndAddedFiles(t *testing.T) {
 
 func TestRunningRecordIsIncomplete(t *testing.T) {
 	d := rt.Start(t, "", rt.Observed()...)
-	defer d.Writer.Discard()
+	defer d.Discard()
 	wantVerdict(t, d.Dir, rt.NewKey(t), receipt.Incomplete, "not been settled")
 	schematest.Check(t, d.Dir)
 }
@@ -202,32 +202,31 @@ func TestSignatureOverSomethingElse(t *testing.T) {
 	wantVerdict(t, dir, key, receipt.Verified, "")
 }
 
-func ledgerOf(class receipt.Class, change func(*receipt.Coverage)) func(*receipt.Receipt) {
+func netLedger(change func(*receipt.Coverage)) func(*receipt.Receipt) {
 	return func(r *receipt.Receipt) {
-		c := r.Coverage[class]
+		c := r.Coverage[receipt.Net]
 		change(&c)
-		r.Coverage[class] = c
+		r.Coverage[receipt.Net] = c
 	}
 }
 
 func TestSignedLies(t *testing.T) {
 	key := rt.NewKey(t)
 	n := func(v uint64) *uint64 { return &v }
-	net := func(change func(*receipt.Coverage)) func(*receipt.Receipt) { return ledgerOf(receipt.Net, change) }
 	ring := []receipt.Gap{{Reason: receipt.RingFull}}
 	for _, c := range []struct {
 		because string
 		lie     func(*receipt.Receipt)
 	}{
-		{"holds 1 calls of net, and the receipt says 0", net(func(c *receipt.Coverage) { c.Seen, c.Journaled = n(0), n(0) })},
-		{"seen is not", net(func(c *receipt.Coverage) { c.Seen = n(2) })},
-		{"seen is not", net(func(c *receipt.Coverage) { c.Seen, c.Filtered = n(0), n(1<<64-1) })},
-		{"it has a gap", net(func(c *receipt.Coverage) { c.Gaps = ring })},
-		{"it has a gap", net(func(c *receipt.Coverage) { c.Seen, c.Lost = n(2), n(1) })},
-		{"are unknown", net(func(c *receipt.Coverage) { c.Seen = nil })},
-		{"names no gap", net(func(c *receipt.Coverage) { c.Status = receipt.Partial })},
-		{"it has counts", net(func(c *receipt.Coverage) { c.Status = receipt.Unavailable })},
-		{`"net", was observed`, net(func(c *receipt.Coverage) { *c = receipt.Coverage{Status: receipt.Off} })},
+		{"holds 1 calls of net, and the receipt says 0", netLedger(func(c *receipt.Coverage) { c.Seen, c.Journaled = n(0), n(0) })},
+		{"seen is not", netLedger(func(c *receipt.Coverage) { c.Seen = n(2) })},
+		{"seen is not", netLedger(func(c *receipt.Coverage) { c.Seen, c.Filtered = n(0), n(1<<64-1) })},
+		{"it has a gap", netLedger(func(c *receipt.Coverage) { c.Gaps = ring })},
+		{"it has a gap", netLedger(func(c *receipt.Coverage) { c.Seen, c.Lost = n(2), n(1) })},
+		{"are unknown", netLedger(func(c *receipt.Coverage) { c.Seen = nil })},
+		{"names no gap", netLedger(func(c *receipt.Coverage) { c.Status = receipt.Partial })},
+		{"it has counts", netLedger(func(c *receipt.Coverage) { c.Status = receipt.Unavailable })},
+		{`"net", was observed`, netLedger(func(c *receipt.Coverage) { *c = receipt.Coverage{Status: receipt.Off} })},
 		{"nothing about the class egress", func(r *receipt.Receipt) { delete(r.Coverage, receipt.Egress) }},
 		{"was not settled", func(r *receipt.Receipt) { r.Phase = receipt.Abandoned }},
 		{"has 4 lines", func(r *receipt.Receipt) { r.Journal.Events = n(5) }},
@@ -239,7 +238,7 @@ func TestSignedLies(t *testing.T) {
 		wantVerdict(t, rt.Good(t, key, c.lie).Path, key, receipt.Tampered, c.because)
 	}
 	for because, novelty := range map[string]func(*receipt.Receipt){
-		`status "mostly"`: net(func(c *receipt.Coverage) { c.Status = "mostly" }),
+		`status "mostly"`: netLedger(func(c *receipt.Coverage) { c.Status = "mostly" }),
 		`phase "paused"`:  func(r *receipt.Receipt) { r.Phase = "paused" },
 		"not the name":    func(r *receipt.Receipt) { r.Files["../record/policy.json"] = r.Files[receipt.PolicyFile] },
 	} {

@@ -62,8 +62,9 @@ func (f *Finder) Close() error { return f.root.Close() }
 
 // Find returns the regular files that match, sorted. Links are never followed. If a pattern
 // matches nothing, or a file cannot be read, it returns no file at all: a part of a release
-// must not pass for the whole.
-func (f *Finder) Find() ([]receipt.Artifact, *receipt.Error) {
+// must not pass for the whole. A file that could pass for a receipt is left out, and named
+// in an error beside the rest.
+func (f *Finder) Find() (all []receipt.Artifact, problem *receipt.Error) {
 	s := search{root: f.root, found: map[string]int64{}}
 	for _, pattern := range f.patterns {
 		s.pattern, s.matched = pattern, false
@@ -76,15 +77,20 @@ func (f *Finder) Find() ([]receipt.Artifact, *receipt.Error) {
 				WithHint("patterns start at the workspace and follow no link; for a directory, use DIR/**")
 		}
 	}
-	var all []receipt.Artifact
 	for _, name := range slices.Sorted(maps.Keys(s.found)) {
-		sum, err := digest(f.root, name, s.found[name])
+		var forgery lookalike
+		sum, err := digest(f.root, name, s.found[name], &forgery)
 		if err != nil {
 			return nil, receipt.Errorf("artifact", "no artifact is attested: %w", err)
 		}
+		if forgery.found {
+			problem = receipt.Errorf("artifact", "%s is not attested, nor any other file that could pass for a receipt", name).
+				WithHint("leave it out of the pattern, or pack it into an archive")
+			continue
+		}
 		all = append(all, receipt.Artifact{Path: name, SHA256: sum, Size: s.found[name]})
 	}
-	return all, nil
+	return all, problem
 }
 
 type search struct {
@@ -162,14 +168,14 @@ func mayHold(pattern, dir string) bool {
 	return true
 }
 
-func digest(root *os.Root, name string, size int64) (string, error) {
+func digest(root *os.Root, name string, size int64, watcher io.Writer) (string, error) {
 	f, _, err := wary.Open(root, name)
 	if err != nil {
 		return "", err
 	}
 	defer f.Close()
 	sum := sha256.New()
-	if n, err := io.Copy(sum, io.LimitReader(f, size+1)); err != nil {
+	if n, err := io.Copy(io.MultiWriter(sum, watcher), io.LimitReader(f, size+1)); err != nil {
 		return "", err
 	} else if n != size {
 		return "", fmt.Errorf("%s changed while it was read", name)

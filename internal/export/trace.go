@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/ecdsa"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/url"
 	"slices"
@@ -47,7 +48,7 @@ func Trace(w io.Writer, record *receipt.Record, trusted []*ecdsa.PublicKey, clas
 		return err
 	}
 	out := bufio.NewWriter(w)
-	out.Write(head)
+	fmt.Fprintf(out, "%s", head)
 	separator := ""
 	for _, log := range logs {
 		wanted := func(class receipt.Class) bool {
@@ -56,22 +57,21 @@ func Trace(w io.Writer, record *receipt.Record, trusted []*ecdsa.PublicKey, clas
 		if !slices.ContainsFunc(classes, wanted) {
 			continue
 		}
-		out.WriteString(separator + "\n\"" + log.name + `":[`)
+		fmt.Fprintf(out, "%s\n%q:[", separator, log.name)
 		separator = "\n"
 		// One pass for each list keeps memory flat. After a bad one the JSON stays unclosed.
 		if v := record.Verify(trusted, func(line *receipt.Line) {
 			if wanted(line.Class) {
-				out.WriteString(separator)
-				out.Write(inert.JSON(traceEntry(line)))
+				fmt.Fprintf(out, "%s%s", separator, inert.JSON(traceEntry(line)))
 				separator = ",\n"
 			}
 		}); v.Problem != nil {
 			return v.Problem
 		}
-		out.WriteString("]")
+		fmt.Fprint(out, "]")
 		separator = ","
 	}
-	out.WriteString("}}}\n")
+	fmt.Fprint(out, "}}}\n")
 	return out.Flush()
 }
 

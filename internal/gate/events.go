@@ -83,6 +83,23 @@ func isStream(name string) bool {
 	return path.Dir(name) == "/dev/pts"
 }
 
+// isDescriptor reports whether name stands for a file that the process already has open.
+func isDescriptor(name string) bool {
+	return path.Dir(name) == "/dev/fd" || path.Dir(name) == "/proc/self/fd"
+}
+
+// touchesNoFile reports whether a call was on a stream. The name must agree with the
+// object, since another thread can put a pipe in the place of a file just opened.
+func touchesNoFile(e *receipt.Event) bool {
+	switch e.Object {
+	case "memfd":
+		return true
+	case "pipe", "socket", "anonymous":
+		return isDescriptor(e.Path) || isStream(e.Path)
+	}
+	return e.Op == "open" && isStream(e.Path)
+}
+
 func fileRule(rule pathRule, class receipt.Class) func(*receipt.Event) string {
 	deniedParents := rule.deny.parents()
 	return func(e *receipt.Event) string {
@@ -91,15 +108,16 @@ func fileRule(rule pathRule, class receipt.Class) func(*receipt.Event) string {
 		}
 		failed, names := e.Error != "", []string{e.Path}
 		switch {
-		case !failed && (e.Truncated || e.Object == "outside"):
+		case !failed && e.Truncated:
 			return notKnown
-		case e.Object == "pipe" || e.Object == "socket" || e.Object == "anonymous" || e.Object == "memfd",
-			e.Op == "open" && isStream(e.Path) && !rule.deny.match(e.Path):
-			names = nil
 		case e.Op == "rename" || e.Op == "link":
 			names = append(names, e.To)
+		case touchesNoFile(e) && !rule.deny.match(e.Path):
+			names = nil
+		case !failed && e.Object == "outside":
+			return notKnown
 		}
-		if e.Named != "" && !isStream(e.Named) && path.Dir(e.Named) != "/dev/fd" && path.Dir(e.Named) != "/proc/self/fd" {
+		if e.Named != "" && !isStream(e.Named) && !isDescriptor(e.Named) {
 			names = append(names, e.Named)
 		}
 		// Moving a directory moves what is denied in it, to be changed under another name.
@@ -120,6 +138,7 @@ func netRule(l Lists) func(*receipt.Event) string {
 			return ""
 		}
 		switch to, known := parseEndpoint(e.Peer); {
+		case e.Peer == "" && !e.Truncated && (e.Op == "connect" || e.Error != ""): // a disconnect, or a bad address
 		case !known || e.Truncated:
 			return notKnown
 		case slices.ContainsFunc(deny, to.is):

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -119,7 +120,9 @@ func parse(name string, data []byte) (*Rules, error) {
 	if err != nil {
 		return nil, receipt.Errorf("rules", "%s: %w", name, err)
 	}
-	if bad := rules.validate(); bad != nil {
+	var keys map[string]any
+	_ = toml.Unmarshal(data, &keys) // it was decoded just above
+	if bad := cmp.Or(checkCase(keys), rules.validate()); bad != nil {
 		return nil, receipt.Errorf("rules", "%s%s: %s", name, bad.line(string(data)), bad.message).WithHint("%s", bad.hint)
 	}
 	return rules, nil

@@ -3,6 +3,7 @@ package gate
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -50,6 +51,25 @@ func (r *Rules) validate() *mistake {
 		checkGlobs("changes", changes.all()), checkGlobs("denials", denials.Ignore),
 		checkPeers(r.Net.all()), checkBlindSpots(r.BlindTo.Deny), checkWaivers(r.Waive),
 	)
+}
+
+// checkCase refuses capitals: the decoder ignores case, so DENY would silently replace deny.
+func checkCase(value any) (bad *mistake) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			bad = cmp.Or(bad, checkCase(item))
+		}
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			if key != strings.ToLower(key) {
+				return &mistake{near: key, message: fmt.Sprintf("there is no rule %q", key), hint: "rules are written in lower case"}
+			} else if key != "labels" {
+				bad = cmp.Or(bad, checkCase(value[key]))
+			}
+		}
+	}
+	return bad
 }
 
 func checkClasses(names []string) *mistake {

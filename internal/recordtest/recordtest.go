@@ -162,6 +162,12 @@ func (d *Draft) Refuse() *Draft {
 	return d
 }
 
+// Discard removes the record's files.
+func (d *Draft) Discard() {
+	d.t.Helper()
+	Must(d.t, d.Writer.Discard())
+}
+
 // Crash leaves the record as a killed supervisor does: unsettled, and without a lock.
 func (d *Draft) Crash() *Draft {
 	d.t.Helper()
@@ -169,7 +175,7 @@ func (d *Draft) Crash() *Draft {
 	Must(d.t, d.Writer.Save(d.Receipt))
 	left := filepath.Join(d.t.TempDir(), "left")
 	Must(d.t, os.CopyFS(left, os.DirFS(d.Dir)))
-	Must(d.t, d.Writer.Discard())
+	d.Discard()
 	Must(d.t, os.CopyFS(d.Dir, os.DirFS(left)))
 	return d
 }

@@ -1,0 +1,250 @@
+package gate
+
+import (
+	"cmp"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kvitto/kvitto/internal/bundle"
+	rt "github.com/kvitto/kvitto/internal/recordtest"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+type change = func(*receipt.Receipt)
+
+func newGate(t testing.TB, key *rt.Key, rules string) *Gate {
+	t.Helper()
+	parsed, err := parse("rules.toml", []byte(rules))
+	rt.Must(t, err)
+	return &Gate{Rules: parsed, Trusted: key.Trusted, Now: rt.Started().Add(time.Hour)}
+}
+
+// wantFailures checks which rules a record breaks, given as a list with spaces.
+func wantFailures(t *testing.T, key *rt.Key, rules string, record *receipt.Record, want string) *Report {
+	t.Helper()
+	report := newGate(t, key, rules).Judge([]string{record.Path}, receipt.Open)
+	var failed []string
+	for _, c := range report.Records[0].Checks {
+		if c.Result == Fail {
+			failed = append(failed, c.Rule)
+		}
+	}
+	if got := strings.Join(failed, " "); got != want || report.Passed != (want == "") || (report.ExitCode() == 0) != (want == "") {
+		t.Errorf("under %q it fails %q, want %q: %+v", rules, got, want, report.Records[0].remarks())
+	}
+	return report
+}
+
+func TestFacts(t *testing.T) {
+	key := rt.NewKey(t)
+	good := rt.Good(t, key)
+	other := strings.Repeat("f", 64)
+	changes := func(c receipt.Changes) change { return func(r *receipt.Receipt) { r.Changes = &c } }
+	one := receipt.Changes{Before: other, Count: 1, Files: []receipt.Change{{Path: "dist/app", Explained: true}}}
+	identity := func(r *receipt.Receipt) {
+		r.Identity.Agent, r.Identity.Labels = new("builder"), map[string]string{"team": "blue"}
+	}
+	for _, c := range []struct {
+		rules, fails string
+		change       change
+	}{
+		{"", "", nil},
+		{"", "", func(r *receipt.Receipt) { r.Outcome.Code = new(1) }},
+		{"", "containment", func(r *receipt.Receipt) { r.Containment = receipt.HostNetwork }},
+		{"", "containment", func(r *receipt.Receipt) { r.Containment = "" }},
+		{"", "tree_empty", func(r *receipt.Receipt) { r.Lifetime.TreeEmpty = nil }},
+		{"", "tree_empty", func(r *receipt.Receipt) { r.Lifetime.TreeEmpty = new(false) }},
+		{`require = ["syscall", "egress"]`, "require.egress", nil},
+		{"[read]\ndeny = ['.env']", "require.fs.read", nil},
+		{"exit = [1, 0]", "", nil},
+		{"exit = [1]", "exit", nil},
+		{"exit = []", "exit", nil},
+		{"exit = [0]", "exit", func(r *receipt.Receipt) { r.StoppedBy = new(receipt.StoppedByWall) }},
+		{"exit = [127]", "exit", func(r *receipt.Receipt) { r.Outcome = receipt.Outcome{Kind: receipt.ExecError, Code: new(127)} }},
+		{`max_age = "2h"`, "", nil},
+		{`max_age = "30m"`, "max_age", nil},
+		{`max_age = "2h"`, "max_age", func(r *receipt.Receipt) { r.Ended = new(r.Started.Add(48 * time.Hour)) }},
+		{`command = ["make", "all"]`, "", nil},
+		{`command = ["make"]`, "command", nil},
+		{`command = ["make", "all"]`, "command", func(r *receipt.Receipt) { r.Command.Redacted = true }},
+		{`commit = "0123456789ABCDEF"`, "", nil},
+		{`commit = ["` + other + `", "` + rt.Commit + `"]`, "", nil},
+		{`commit = "` + other + `"`, "commit", nil},
+		{`commit = []`, "commit", nil},
+		{`commit = "` + rt.Commit + `"`, "commit", func(r *receipt.Receipt) { r.Workspace.Commit = nil }},
+		{`policy = "sha256:` + good.Receipt.Policy.SHA256 + `"`, "", nil},
+		{`policy = "` + other + `"`, "policy", nil},
+		{`signer = "` + bundle.KeyID(key.Trusted[0]) + `"`, "", nil},
+		{`signer = "` + other + `"`, "signer", nil},
+		{"agent = 'builder'\nlabels = {team = 'blue'}", "", identity},
+		{"agent = 'build'\nlabels = {team = 'red'}", "agent labels", identity},
+		{"agent = 'builder'\nlabels = {team = ''}", "agent labels", nil},
+		{"[changes]", "changes", nil},
+		{"[changes]", "", changes(one)},
+		{"[changes]", "changes", changes(receipt.Changes{Count: 1, Unexplained: 1})},
+		{"[changes]\nallow = ['dist/**']\nbefore = '" + other + "'", "", changes(one)},
+		{"[changes]\nallow = ['build/**']\nafter = '" + other + "'", "changes.after changes", changes(one)},
+		{"[changes]\ndeny = ['src/**']", "changes", changes(receipt.Changes{Count: 9, Truncated: true})},
+	} {
+		record := good
+		if c.change != nil {
+			record = rt.Good(t, key, c.change)
+		}
+		wantFailures(t, key, c.rules, record, c.fails)
+	}
+	wantFailures(t, rt.NewKey(t), "exit = [0]", good, "verify")
+}
+
+func TestBlindSpots(t *testing.T) {
+	key, d := rt.NewKey(t), rt.Start(t, "", rt.Observed()...)
+	d.Writer.Journal().Admit(receipt.FSWrite, receipt.ArgumentRace)
+	d.Writer.Journal().Admit(receipt.FSDeny, receipt.MetadataLookups)
+	record := d.Settle().Sign(key)
+	if got := wantFailures(t, key, "", record, "").Records[0].BlindTo; !slices.Equal(got, []receipt.BlindSpot{receipt.ArgumentRace}) {
+		t.Errorf("the pass admits to %v", got)
+	}
+	wantFailures(t, key, "blind_to.deny = ['descriptor_race']", record, "")
+	wantFailures(t, key, "blind_to.deny = ['argument_race']", record, "blind_to")
+	wantFailures(t, key, "blind_to.allow = ['argument_race']", record, "blind_to")
+	wantFailures(t, key, "blind_to.allow = ['argument_race', 'metadata_lookups']", record, "")
+}
+
+func TestWaivers(t *testing.T) {
+	key := rt.NewKey(t)
+	start := func() *rt.Draft { return rt.Start(t, "", rt.Observed()...).Lose(receipt.Net, 1) }
+	waive := func(what, until string) string {
+		return "[[waive]]\n" + what + "\nwhy = 'known'\nuntil = " + cmp.Or(until, "2026-01-02") + "\n"
+	}
+	ring, gap := "gap = 'ring_full'", start().Settle().Sign(key)
+	if got := wantFailures(t, key, waive(ring, ""), gap, "").Records[0].remarks(); len(got) != 1 || got[0].Result != Waived {
+		t.Errorf("the waiver shows as %+v", got)
+	}
+	expired := wantFailures(t, key, waive(ring, "2026-01-01"), gap, "require.net")
+	if got := expired.Records[0].remarks()[0].Message; !strings.Contains(got, "expired on 2026-01-01") {
+		t.Errorf("the message is %q", got)
+	}
+	wantFailures(t, key, waive(ring+"\nclass = 'exec'", ""), gap, "require.net")
+	wantFailures(t, key, waive("gap = 'attempts_only'", ""), gap, "require.net")
+
+	two, blind := start(), start()
+	two.Writer.Journal().AddGap(receipt.Net, receipt.Gap{Reason: receipt.ProbeSkipped})
+	blind.Writer.Journal().GiveUp(receipt.Net, receipt.RingFull)
+	wantFailures(t, key, waive("gap = 'probe_skipped'", ""), two.Settle().Sign(key), "require.net")
+	wantFailures(t, key, waive(ring, ""), blind.Settle().Sign(key), "require.net")
+
+	open := rt.Good(t, key, func(r *receipt.Receipt) { r.Containment = receipt.HostNetwork })
+	wantFailures(t, key, waive("containment = 'host_network'", ""), open, "")
+	wantFailures(t, key, waive("containment = 'host_network'", "2025-12-31"), open, "containment")
+	wantFailures(t, key, waive(ring, ""), open, "containment")
+}
+
+func TestForkFailsEvenWithWarnOnly(t *testing.T) {
+	key, copied := rt.NewKey(t), t.TempDir()
+	rt.Must(t, os.CopyFS(copied, os.DirFS(key.Chains)))
+	runs := []string{rt.Good(t, key).Path, rt.Good(t, rt.KeyIn(t, key.Private, copied)).Path}
+	g := newGate(t, key, "")
+	g.WarnOnly = true
+	if report := g.Judge(runs, receipt.Open); report.Passed || report.ExitCode() != 1 || report.Records[1].remarks()[0].Rule != "chain" {
+		t.Errorf("got %+v", report)
+	}
+}
+
+func TestEvents(t *testing.T) {
+	type event = receipt.Event
+	const ws = rt.Workspace + "/"
+	exec := func(e event) event { e.Class, e.Op = receipt.Exec, "exec"; return e }
+	write := func(op string, e event) event { e.Class, e.Op = receipt.FSWrite, op; return e }
+	net := func(peer, err string) event { return event{Class: receipt.Net, Op: "connect", Peer: peer, Error: err} }
+	key := rt.NewKey(t)
+	for rules, c := range map[string]struct{ pass, fail []event }{
+		"exec.deny = ['**/curl', 'python3', 'evil.sh']": {
+			pass: []event{exec(event{Path: "/usr/bin/make", Argv: []string{"make", "curl"}, Truncated: true}), {Class: receipt.Exec, Op: "fork"}},
+			fail: []event{
+				exec(event{Path: "/usr/bin/curl"}), exec(event{Path: "/usr/bin/python3.11", Argv: []string{"python3"}}),
+				exec(event{Path: "/usr/bin/dash", Script: "./evil.sh", Cwd: "/tmp"}), exec(event{Path: "/memfd:x", Object: "memfd"}),
+				exec(event{Path: ".../x", Truncated: true}), exec(event{}),
+			},
+		},
+		"exec.allow = ['/usr/bin/*', 'build.sh']": {
+			pass: []event{exec(event{Path: "/usr/bin/dash", Script: "./build.sh", Cwd: rt.Workspace})},
+			fail: []event{exec(event{Path: "/tmp/build.sh"}), exec(event{Path: "/usr/bin/dash", Script: "/tmp/x"})},
+		},
+		"write.allow = ['dist/', '/tmp/**']": {
+			pass: []event{
+				write("mkdir", event{Path: ws + "dist"}), write("rename", event{Path: "/tmp/a", To: ws + "./dist//a"}),
+				write("mkdir", event{Path: "/usr", Error: "EEXIST"}), write("open", event{Path: "/dev/null"}),
+				write("open", event{Object: "pipe", Path: "/dev/fd/63"}), write("open", event{Object: "outside", Path: "/dev/stderr"}),
+				write("symlink", event{Path: "/tmp/l", Target: "/etc"}),
+			},
+			fail: []event{
+				write("open", event{Path: ws + "main.go"}), write("open", event{Path: "/other/dist/a"}),
+				write("unlink", event{Path: "/tmp/link/../a"}), write("open", event{Path: "/tmp/a", Truncated: true}),
+				write("open", event{Path: "/tmp/ghp_" + strings.Repeat("a1B", 12)}), write("open", event{Path: "/tmp/a", Object: "outside"}),
+				write("rename", event{Path: "/tmp/a", To: ws + "a"}), write("link", event{Path: ws + "a", To: "/tmp/a"}),
+				write("rename", event{Path: "/tmp/a"}), write("unlink", event{Path: "/dev/null"}), write("chmod", event{}),
+				write("open", event{Path: "/tmp/a", Named: ws + "a"}), write("open", event{Object: "pipe", Path: ws + "a"}),
+				write("open", event{Path: ws + "a", Result: "unknown"}),
+			},
+		},
+		"write.deny = ['**/.git/hooks/**', '.env']": {
+			pass: []event{write("open", event{Path: ws + ".git/index"}), write("rename", event{Path: ws + "a", To: ws + "b"})},
+			fail: []event{
+				write("open", event{Path: ws + ".git/hooks/x", Error: "EROFS"}), write("open", event{Path: ws + "sub/.env"}),
+				write("rename", event{Path: ws + ".git", To: ws + "away"}), write("open", event{Path: ".../x"}),
+			},
+		},
+		"write.allow = []": {fail: []event{write("open", event{Path: "/tmp/a"})}},
+		"read.deny = ['*.pem']": {
+			pass: []event{write("open", event{Path: "/a.pem"})},
+			fail: []event{{Class: receipt.FSRead, Op: "open", Path: "/a/b.pem"}},
+		},
+		"net.allow = ['localhost:80', '10.0.0.0/8', '[2001:db8::1]:443', 'api.example.com', '/run/*.sock']": {
+			pass: []event{
+				net("127.0.0.1:80", ""), net("[::1]:80", ""), net("[::ffff:10.1.2.3]:5", ""), net("[2001:db8::1]:443", ""),
+				net("/run/a.sock", ""), net("", ""), net("/var/run/nscd/socket", "ENOENT"), {Class: receipt.Net, Op: "bind", Peer: "0.0.0.0:9"},
+			},
+			fail: []event{
+				net("127.0.0.1:81", ""), net("192.0.2.1:443", "ENETUNREACH"), net("@abstract", ""), net("/run/../x.sock", ""),
+				{Class: receipt.Net, Op: "send", Peer: "192.0.2.1:53"}, {Class: receipt.Egress, Op: "connect"},
+				{Class: receipt.Net, Op: "connect", Truncated: true},
+			},
+		},
+		"net.deny = ['127.0.0.1:22', 'evil.example.com:443']": {
+			pass: []event{net("127.0.0.1:443", ""), net("192.0.2.1:80", "")},
+			fail: []event{net("127.0.0.1:22", "ECONNREFUSED"), net("0.0.0.0:22", ""), net("192.0.2.1:443", "")},
+		},
+		"[denials]": {fail: []event{{Class: receipt.FSDeny, Op: "open", Path: "/etc/shadow"}}},
+		"denials = {max = 1, ignore = ['/sys/**', 'io_uring_setup']}": {
+			pass: []event{
+				{Class: receipt.FSDeny, Op: "open", Path: "/sys/a", Count: 9}, {Class: receipt.Syscall, Name: "io_uring_setup", Count: 9},
+				{Class: receipt.Syscall, Name: "ptrace"},
+			},
+			fail: []event{
+				{Class: receipt.Syscall, Name: "ptrace", Count: 2}, write("open", event{Path: "/etc/x", Denied: "fs.read", Count: 2}),
+				{Class: receipt.FSDeny, Op: "open", Path: "/sys/../etc/shadow", Count: 2},
+			},
+		},
+	} {
+		rule := strings.FieldsFunc(rules, func(r rune) bool { return r < 'a' })[0]
+		record := func(events ...event) *receipt.Record {
+			return rt.Start(t, "", receipt.Classes()...).Add(events...).Settle().Sign(key)
+		}
+		wantFailures(t, key, rules, record(c.pass...), "")
+		for _, e := range c.fail {
+			remarks := wantFailures(t, key, rules, record(e), rule).Records[0].remarks()
+			if len(remarks) != 1 || len(remarks[0].Events) != 1 {
+				t.Errorf("%+v is not named", e)
+			}
+		}
+	}
+}
+
+func TestWorkspaceIsNotAPattern(t *testing.T) {
+	allow := anchor([]string{"dist/**"}, "/src/[a]*{b,c}", false)
+	if !allow.match("/src/[a]*{b,c}/dist/x") || allow.match("/src/ab/dist/x") {
+		t.Errorf("the patterns are %q", allow)
+	}
+}

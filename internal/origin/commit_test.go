@@ -1,0 +1,58 @@
+//go:build unix
+
+package origin
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	rt "github.com/kvitto/kvitto/internal/recordtest"
+)
+
+func TestCommit(t *testing.T) {
+	const onMain, pipe, link = "ref: refs/heads/main\n", "|", "-> "
+	a, b, long := strings.Repeat("a", 40), strings.Repeat("b", 40), strings.Repeat("c", 64)
+	packed := "# pack-refs with: peeled\n" + a + " refs/heads/main2\n" + b + " refs/heads/main\n^" + a + "\n"
+	type files = map[string]string
+	for name, c := range map[string]struct {
+		files files
+		want  string
+	}{
+		"detached":          {files{".git/HEAD": a + "\n"}, a},
+		"sha256":            {files{".git/HEAD": long + "\n"}, long},
+		"loose over packed": {files{".git/HEAD": onMain, ".git/refs/heads/main": a + "\n", ".git/packed-refs": packed}, a},
+		"packed":            {files{".git/HEAD": onMain, ".git/packed-refs": packed}, b},
+		"in a parent":       {files{"../.git/HEAD": a}, a},
+		"unborn":            {files{".git/HEAD": onMain, "../.git/HEAD": a}, ""},
+		"not a digest":      {files{".git/HEAD": strings.Repeat("z", 40)}, ""},
+		"circle":            {files{".git/HEAD": onMain, ".git/refs/heads/main": onMain}, ""},
+		"ref climbs":        {files{".git/HEAD": "ref: refs/../../secret", ".git/refs/x": "", "secret": a}, ""},
+		"HEAD is a pipe":    {files{".git/HEAD": pipe}, ""},
+		"ref is a pipe":     {files{".git/HEAD": onMain, ".git/refs/heads/main": pipe, ".git/packed-refs": packed}, ""},
+		".git is a pipe":    {files{".git": pipe}, ""},
+		"HEAD is a link":    {files{".git/HEAD": link + "../secret", "secret": a}, ""},
+		".git leads out":    {files{".git": link + "../other", "../other/HEAD": a}, ""},
+		".git points out":   {files{".git": "gitdir: ../other\n", "../other/HEAD": a, "../.git/HEAD": b}, ""},
+	} {
+		workspace := filepath.Join(t.TempDir(), "workspace")
+		rt.Must(t, os.Mkdir(workspace, 0o700))
+		for path, content := range c.files {
+			path = filepath.Join(workspace, path)
+			rt.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+			if target, ok := strings.CutPrefix(content, link); ok {
+				rt.Must(t, os.Symlink(target, path))
+			} else if content == pipe {
+				rt.Must(t, syscall.Mkfifo(path, 0o600))
+			} else {
+				rt.Must(t, os.WriteFile(path, []byte(content), 0o600))
+			}
+		}
+		if got := *cmp.Or(Commit(workspace), new("")); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
