@@ -54,7 +54,7 @@ func (r *Run) attach(cgroupFD int, ringSize uint32, settings *probes.Run) (err e
 		return err
 	}
 	for i := tracepoints; i < len(hooks) && settings.Classes&(1<<probes.ClassNet) != 0; i++ {
-		l, err := link.AttachRawLink(link.RawLinkOptions{Target: cgroupFD, Program: r.set.programs[i], Attach: hooks[i].attach})
+		l, err := link.AttachCgroup(link.CgroupOptions{Path: fmt.Sprintf("/proc/self/fd/%d", cgroupFD), Program: r.set.programs[i], Attach: hooks[i].attach})
 		// A hook that cannot be attached fails the canary, which leaves the other classes.
 		if err == nil {
 			r.links[probes.Hook(i)] = l

@@ -40,6 +40,10 @@ func Current() (*User, error) {
 	}
 	u := &User{UID: int(uid), GID: int(gid), Name: os.Getenv("SUDO_USER"), Sudo: true}
 	u.lookUp()
+	// sudo points HOME at root's, unless it was told to keep the user's.
+	if home := os.Getenv("HOME"); ownedBy(home, u.UID) {
+		u.Home = home
+	}
 	return u, nil
 }
 

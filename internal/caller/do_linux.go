@@ -43,6 +43,11 @@ func (u *User) Do(f func() error) (err error) {
 	return f()
 }
 
+func ownedBy(path string, uid int) bool {
+	var stat unix.Stat_t
+	return unix.Stat(path, &stat) == nil && int(stat.Uid) == uid
+}
+
 // setThreadID sets the effective id of this thread alone, as unix.Setgroups does for the
 // groups. The kernel clears the effective capabilities when the uid leaves 0.
 func setThreadID(call uintptr, id int) error {

@@ -11,3 +11,5 @@ func (u *User) Do(f func() error) error {
 	}
 	return f()
 }
+
+func ownedBy(string, int) bool { return false }

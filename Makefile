@@ -1,0 +1,66 @@
+# "make test" needs only Go and make. The other suites name what else they need.
+
+export CGO_ENABLED := 0
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+LDFLAGS := -s -w -X github.com/kvitto/kvitto/internal/version.stamp=$(VERSION)
+TOOLS   := $(CURDIR)/build/tools/bin
+PREFIX  ?= /usr/local
+
+# Runs need root, and so do the tests that make them. Only the test programs get it.
+ifeq ($(shell id -u),0)
+AS_ROOT :=
+SAY_SUDO := @true
+else
+AS_ROOT := sudo
+SAY_SUDO := @echo "The sandbox needs root, so this uses sudo." && sudo true
+endif
+ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/build/host CI=$(CI) GOROOT=$(shell go env GOROOT) GOMODCACHE=$(shell go env GOMODCACHE)"
+NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
+UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...))
+
+.PHONY: build install demo test test-programs test-kernels stress generate lint clean
+
+build:
+	go build -trimpath -ldflags "$(LDFLAGS)" -o bin/kvitto ./cmd/kvitto
+
+install:
+	@test -x bin/kvitto || { echo 'Run "make" first, as yourself.' >&2; exit 1; }
+	install -D bin/kvitto $(DESTDIR)$(PREFIX)/bin/kvitto
+
+demo: build
+	$(SAY_SUDO)
+	@ci/demo bin/kvitto
+
+test-programs:
+	go build -o build/host/ ./cmd/kvitto ./test/subject
+
+test: test-programs
+	$(SAY_SUDO)
+	go test $(TESTFLAGS) $(UNPRIVILEGED)
+	$(ROOT_TEST) $(TESTFLAGS) $(NEED_ROOT)
+
+# STRESS=-short does a tenth of the work.
+stress: test-programs
+	$(SAY_SUDO)
+	$(ROOT_TEST) -tags stress -timeout 30m -v $(STRESS) ./test/stress
+
+# Needs Debian's apt sources, and installs QEMU. MACHINES picks some of "ci/kernels/run --list".
+test-kernels:
+	ci/packages qemu-system-x86 qemu-system-arm cpio kmod xz-utils
+	ci/kernels/test $(MACHINES)
+
+# The objects are committed, so only a change in bpf/ needs this.
+generate:
+	ci/packages clang-19 llvm-19
+	go generate ./internal/probes
+
+lint: $(TOOLS)/golangci-lint
+	go vet -tags stress,interop,browser ./...
+	GOARCH=arm64 go vet ./...
+	$(TOOLS)/golangci-lint run --build-tags stress,interop,browser
+
+$(TOOLS)/golangci-lint:
+	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+clean:
+	rm -rf bin build

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/summary"
+	"github.com/kvitto/kvitto/internal/units"
+	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/sandbox"
+)
+
+func runVerb() verb {
+	return verb{
+		name: "run", args: "[flags] [--] COMMAND [ARG...]", does: "Run a command in a sandbox and leave a receipt",
+		details: `The command sees the system's programs, the workspace, and an empty home and /tmp.
+It needs root; under sudo the command runs as you.
+
+The exit code is the command's own, or 128 plus its signal, or
+  124  at the deadline
+  125  if kvitto refused, failed or lost required evidence
+  126  if the command cannot be executed, 127 if it is not found`,
+		examples: []string{
+			"sudo kvitto run --limit wall=30s -- make",
+			"sudo kvitto run --ro /opt/sdk --rw ../cache --env CI -- ./build.sh",
+			"sudo kvitto run --require exec,fs.write,net --changes --record out/run -- make test",
+		},
+		failure: exitFailed,
+		define: func(flags *pflag.FlagSet) action {
+			var f runFlags
+			f.define(flags)
+			return f.run
+		},
+	}
+}
+
+func (f *runFlags) run(argv []string) error {
+	config, err := f.config(argv)
+	if err != nil {
+		return err
+	}
+	config.Stdin, config.Stdout, config.Stderr, config.Signals = os.Stdin, os.Stdout, os.Stderr, catchSignals()
+	var tally summary.Tally
+	if !f.quiet {
+		tally.Workspace = realPath(config.Workspace)
+		config.OnEvent, config.OnProgress = tally.Add, progress(os.Stderr)
+	}
+	result, err := sandbox.Run(context.Background(), config)
+	if result == nil {
+		return err
+	}
+	for _, e := range result.Receipt.Errors {
+		complain(&e)
+	}
+	if !f.quiet {
+		fmt.Fprintln(os.Stderr, strings.Join(summary.Lines(result.Receipt, &tally, result.Dir), "\n"))
+	}
+	return exitCode(result.ExitCode())
+}
+
+// catchSignals leaves ignored what the caller ignores, as nohup does.
+func catchSignals() <-chan os.Signal {
+	signals := make(chan os.Signal, 16)
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP,
+		syscall.SIGTSTP, syscall.SIGWINCH, syscall.SIGUSR1, syscall.SIGUSR2} {
+		if !signal.Ignored(s) {
+			signal.Notify(signals, s)
+		}
+	}
+	// A closed stderr must not turn the command's exit code into ours.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	return signals
+}
+
+// progress says nothing about a workspace that is read within a second.
+func progress(w io.Writer) func(int, int64) {
+	var next time.Time
+	last := 0
+	return func(files int, bytes int64) {
+		switch now := time.Now(); {
+		case next.IsZero() || files < last:
+			next = now.Add(time.Second)
+		case now.After(next):
+			next = now.Add(2 * time.Second)
+			fmt.Fprintf(w, "kvitto: reading the workspace: %d files, %s\n", files, units.Size(bytes))
+		}
+		last = files
+	}
+}
+
+func freeLeftovers(w io.Writer) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	freed, err := sandbox.FreeLeftovers()
+	for _, path := range freed {
+		fmt.Fprintf(w, "freed %s\n", inert.Text(path))
+	}
+	if err != nil {
+		return receipt.Errorf("cleanup", "%w", err).WithHint("try again when the run's last process has gone")
+	}
+	return nil
+}

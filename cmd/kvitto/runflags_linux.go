@@ -1,0 +1,83 @@
+package main
+
+import (
+	"cmp"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/sandbox"
+)
+
+type runFlags struct {
+	sandbox.Config
+	env, limits    []string
+	changes, quiet bool
+}
+
+func (f *runFlags) define(flags *pflag.FlagSet) {
+	flags.SetInterspersed(false) // what follows the command is the command's
+	policy := &f.Overrides
+	flags.StringArrayVar(&f.Profiles, "profile", nil, "a built-in profile or a TOML file, by `NAME`; the default is tool")
+	flags.StringVar(&f.Workspace, "workspace", "", "the writable `DIR` to work in; the default is the current one")
+	flags.StringArrayVar(&policy.FS.Read, "ro", nil, "let the command read `PATH`")
+	flags.StringArrayVar(&policy.FS.Write, "rw", nil, "let the command read and write `PATH`")
+	flags.StringArrayVar(&f.env, "env", nil, "pass a variable on, or set it: `NAME[=VALUE]`")
+	flags.StringArrayVar(&f.limits, "limit", nil, "`KEY=VALUE`, for wall, memory, pids, cpu (cores), disk or journal")
+	flags.StringVar(&policy.Net.Mode, "network", "", "`MODE`: none, the default, or host")
+	flags.StringSliceVar(&policy.Observe.Classes, "observe", nil, "a `LIST` of classes to add, such as fs.read; or none")
+	flags.StringSliceVar(&policy.Observe.Require, "require", nil, "refuse or stop the run unless the classes in `LIST` are complete")
+	flags.StringVar(&policy.Observe.Buffer, "buffer", "", "the `SIZE` of the ring for events; the default is 4MiB")
+	flags.StringVar(&policy.Observe.OnOverflow, "on-overflow", "", "`WHAT` to do as the ring fills: pause the command, the default, or drop")
+	flags.BoolVar(&f.changes, "changes", false, "compare the workspace before and after, and hold that against the journal")
+	flags.StringVar(&f.Record, "record", "", "a new or empty `DIR` for the record")
+	flags.BoolVar(&f.Capture, "capture", false, "keep stdout and stderr in the record too")
+	flags.StringArrayVar(&f.Artifacts, "artifact", nil, "attest the workspace files that match `GLOB`")
+	flags.StringVar(&f.Key, "key", "", "sign with this `KEY`: a file, env:NAME or fd:N; the default is your own")
+	flags.StringVar(&f.Agent, "agent", "", "attribute the run to `ID`, a SPIFFE id or a name")
+	flags.StringArrayVar(&f.Labels, "label", nil, "add `KEY=VALUE` to the receipt")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
+}
+
+func (f *runFlags) config(argv []string) (sandbox.Config, error) {
+	c := f.Config
+	c.Argv = argv
+	policy := &c.Overrides
+	if f.changes {
+		policy.Observe.Changes = &f.changes
+	}
+	// A path on the command line starts where the shell is, not at the workspace.
+	for _, paths := range [][]string{policy.FS.Read, policy.FS.Write} {
+		for i, path := range paths {
+			if abs, err := filepath.Abs(path); err == nil && path != "" && path != "~" && !strings.HasPrefix(path, "~/") {
+				paths[i] = abs
+			}
+		}
+	}
+	policy.Env.Set = map[string]string{}
+	for _, entry := range f.env {
+		if name, value, set := strings.Cut(entry, "="); set {
+			policy.Env.Set[name] = value
+		} else {
+			policy.Env.Pass = append(policy.Env.Pass, name)
+		}
+	}
+	policy.Limits = map[string]any{}
+	for _, entry := range f.limits {
+		key, value, ok := strings.Cut(entry, "=")
+		if !ok {
+			return c, receipt.Errorf("usage", "--limit %s is not KEY=VALUE", entry).WithHint("for example: --limit wall=30s")
+		}
+		policy.Limits[key] = value
+	}
+	return c, nil
+}
+
+// realPath spells the workspace as events will, or returns "" if it cannot be found.
+func realPath(workspace string) string {
+	abs, _ := filepath.Abs(cmp.Or(workspace, "."))
+	resolved, _ := filepath.EvalSymlinks(abs)
+	return resolved
+}

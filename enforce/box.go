@@ -1,0 +1,264 @@
+//go:build linux
+
+package enforce
+
+import (
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce/internal/cgroup"
+	"github.com/kvitto/kvitto/enforce/internal/inside"
+	"github.com/kvitto/kvitto/enforce/internal/stdio"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Box is one sandbox. Its methods must be called from one goroutine at a time.
+type Box struct {
+	plan    *Plan
+	group   *cgroup.Group
+	streams *stdio.Streams
+	init    *initProcess
+	orders  *gob.Encoder
+	reports *gob.Decoder
+	storage *os.File
+	full    bool // the storage was seen full
+
+	ended chan struct{}
+	end   *inside.End // nil if the init died without a word
+}
+
+// Command is what runs in a box. A nil stream is /dev/null.
+type Command struct {
+	Argv           []string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Copies, if not nil, also get what is written to stdout and stderr.
+	Copies [2]io.Writer
+	// SocketCanary has the init bind, send and connect, for an observer's hooks to see. It
+	// forks, executes, opens and exits in any case.
+	SocketCanary bool
+}
+
+// Walls is what [Box.Raise] confirmed.
+type Walls struct {
+	Applied     receipt.Applied // but for its Limits
+	Containment receipt.Containment
+	// IPv6 is whether the canary could make an IPv6 socket.
+	IPv6 bool
+	// Storage is the device of the sandbox's own storage.
+	Storage uint64
+}
+
+// Prepare makes the cgroups of run id. The caller must close the box.
+func (p *Plan) Prepare(id string) (*Box, error) {
+	group, err := cgroup.Create(id, p.policy.Limits)
+	if err != nil {
+		return nil, err
+	}
+	return &Box{plan: p, group: group}, nil
+}
+
+// CgroupFD returns the run's cgroup v2 directory, which stays open until [Box.Close].
+func (b *Box) CgroupFD() int { return int(b.group.Dir.Fd()) }
+
+// Raise starts the init, which builds and tests the walls and then waits.
+func (b *Box) Raise(c Command) (_ *Walls, err error) {
+	policy := b.plan.policy
+	hostNetwork := policy.Net.Mode == profiles.HostNetwork
+	b.streams, err = stdio.Open(stdio.Config{Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Copies: c.Copies, Owner: b.plan.user.UID})
+	if err != nil {
+		return nil, err
+	}
+	b.init, err = startInit(b.plan.user, b.group, b.streams, hostNetwork)
+	b.streams.Release()
+	if err != nil {
+		return nil, err
+	}
+	b.orders, b.reports = gob.NewEncoder(b.init.control), gob.NewDecoder(b.init.control)
+	// Before the init has its orders: without them it mounts nothing.
+	namespaces, err := b.init.confirmNamespaces(hostNetwork)
+	if err != nil {
+		return nil, err
+	}
+	ready, err := b.handshake(&inside.Spec{
+		Entries: b.plan.view.Entries(), StorageSize: policy.Limits.Disk, HostNetwork: hostNetwork, Canary: c.SocketCanary,
+		TasksFiles: len(b.group.Tasks), Streams: b.streams.Kinds, Argv: c.Argv, Env: b.plan.Env, Dir: b.plan.Dir,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := b.group.Seal(); err != nil {
+		return nil, err
+	}
+	walls := &Walls{Containment: receipt.Enforced, IPv6: ready.IPv6, Applied: receipt.Applied{
+		Namespaces: namespaces,
+		Landlock:   &receipt.Landlock{ABI: ready.LandlockABI},
+		Seccomp:    &receipt.Seccomp{SHA256: ready.Seccomp},
+		Network:    &receipt.Network{Mode: policy.Net.Mode},
+		Cgroup:     &b.group.Placement,
+	}}
+	if hostNetwork {
+		walls.Containment = receipt.HostNetwork
+	}
+	if walls.Storage, err = b.openStorage(ready.StorageFD); err != nil {
+		return nil, receipt.Errorf("mount", "cannot watch the sandbox's storage: %w", err).WithHint(hintContainer)
+	}
+	return walls, nil
+}
+
+func (b *Box) handshake(spec *inside.Spec) (ready inside.Ready, err error) {
+	if err = b.orders.Encode(spec); err == nil {
+		err = b.reports.Decode(&ready)
+	}
+	if err != nil {
+		return ready, receipt.Errorf("init", "the sandbox's init ended before it was ready: %w", err).
+			WithHint("raise any memory or pids limit of kvitto's own; " + hintContainer)
+	}
+	if f := ready.Failure; f != nil {
+		return ready, &receipt.Error{Code: f.Code, Message: f.Message, Hint: f.Hint}
+	}
+	return ready, nil
+}
+
+func (b *Box) openStorage(fd int) (device uint64, err error) {
+	b.storage, err = os.OpenFile(fmt.Sprintf("/proc/%d/fd/%d", b.init.pid, fd), unix.O_PATH, 0)
+	if err != nil {
+		return 0, err
+	}
+	var stat unix.Stat_t
+	err = unix.Fstat(int(b.storage.Fd()), &stat)
+	return stat.Dev, err
+}
+
+// Start lets the command go. The channel is closed when the init has ended, and so every
+// process in its namespace.
+func (b *Box) Start() <-chan struct{} {
+	b.ended = make(chan struct{})
+	b.order(inside.Order{Start: true})
+	go func() {
+		defer close(b.ended)
+		if end := new(inside.End); b.reports.Decode(end) == nil {
+			b.end = end
+		}
+		<-b.init.gone
+	}()
+	return b.ended
+}
+
+// order ignores a failure, which means that the init has ended and its tree with it.
+func (b *Box) order(o inside.Order) { _ = b.orders.Encode(o) }
+
+// Signal sends a signal to the command's process group, as a terminal would.
+func (b *Box) Signal(s unix.Signal) { b.order(inside.Order{Signal: s}) }
+
+// SignalAll sends a signal to every process of the run.
+func (b *Box) SignalAll(s unix.Signal) { b.order(inside.Order{Signal: s, All: true}) }
+
+// Terminate asks every process to end, and lets the others finish even if the command's
+// first process goes before them. [Box.Kill] must follow.
+func (b *Box) Terminate() {
+	b.order(inside.Order{Signal: unix.SIGTERM, All: true, Linger: true})
+	b.SignalAll(unix.SIGCONT)
+}
+
+// Kill ends every process of the run at once.
+func (b *Box) Kill() {
+	if b.group.Kill() != nil && b.init != nil {
+		b.init.kill()
+	}
+}
+
+// WaitEmpty reports whether the kernel confirms, within the time, that no process is left.
+func (b *Box) WaitEmpty(within time.Duration) bool { return b.group.WaitEmpty(within) }
+
+// Outcome says how the command's first process ended.
+func (b *Box) Outcome() receipt.Outcome {
+	select {
+	case <-b.ended:
+	default:
+		return receipt.Outcome{Kind: receipt.UnknownOutcome}
+	}
+	switch end := b.end; {
+	case end == nil && b.init.status.Signaled() && b.init.status.Signal() == unix.SIGKILL:
+		// When PID 1 is killed, the kernel kills the rest.
+		return receipt.Outcome{Kind: receipt.Signaled, Signal: int(unix.SIGKILL)}
+	case end == nil:
+		return receipt.Outcome{Kind: receipt.UnknownOutcome}
+	case end.ExecError == unix.ENOENT || end.ExecError == unix.ENOTDIR:
+		return receipt.Outcome{Kind: receipt.ExecError, Code: new(127), Error: unix.ErrnoName(end.ExecError)}
+	case end.ExecError != 0:
+		return receipt.Outcome{Kind: receipt.ExecError, Code: new(126), Error: unix.ErrnoName(end.ExecError)}
+	case end.Status.Signaled():
+		return receipt.Outcome{Kind: receipt.Signaled, Signal: int(end.Status.Signal())}
+	}
+	return receipt.Outcome{Kind: receipt.Exited, Code: new(b.end.Status.ExitStatus())}
+}
+
+// Hit says from the kernel's counters whether the memory, pids, cpu or disk limit has
+// been reached, or nil if that is unknown. Storage keeps no counter, so for disk it is
+// true if this or an earlier call found it full, and otherwise nil.
+func (b *Box) Hit(key string) *bool {
+	if key != "disk" {
+		return b.group.Hit(key)
+	}
+	var stat unix.Statfs_t
+	if b.storage != nil && unix.Fstatfs(int(b.storage.Fd()), &stat) == nil && (stat.Bfree == 0 || stat.Ffree == 0) {
+		b.full = true
+	}
+	if b.full {
+		return new(true)
+	}
+	return nil
+}
+
+// Usage returns what the run has consumed, but for the time it was paused.
+func (b *Box) Usage() receipt.Usage { return b.group.Usage() }
+
+// Drain waits until the dead tree's output has been passed on, or a little after giveUp
+// is closed.
+func (b *Box) Drain(giveUp <-chan struct{}) error {
+	if b.streams == nil {
+		return nil
+	}
+	if err := b.streams.Finish(giveUp); err != nil {
+		return receipt.Errorf("output", "the command's output was not all passed on: %w", err).
+			WithHint("check where stdout and stderr lead")
+	}
+	return nil
+}
+
+// Close kills what is left and frees the cgroups.
+func (b *Box) Close() (err error) {
+	if b.init != nil {
+		select {
+		case <-b.init.gone:
+		default:
+			b.Kill()
+			b.WaitEmpty(5 * time.Second)
+		}
+		err = b.init.control.Close()
+	}
+	if b.storage != nil {
+		err = errors.Join(err, b.storage.Close())
+	}
+	now := make(chan struct{})
+	close(now)
+	return errors.Join(err, b.Drain(now), b.group.Remove())
+}
+
+// FreeLeftovers kills and removes the cgroups of runs whose supervisor died. It returns
+// their paths and their ids.
+func FreeLeftovers() (paths []string, ids []uint64, err error) {
+	freed, err := cgroup.FreeLeftovers()
+	for _, left := range freed {
+		paths, ids = append(paths, left.Path), append(ids, left.ID)
+	}
+	return paths, ids, err
+}

@@ -1,0 +1,161 @@
+//go:build linux
+
+package enforce
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"github.com/vishvananda/netns"
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce/internal/cgroup"
+	"github.com/kvitto/kvitto/enforce/internal/inside"
+	"github.com/kvitto/kvitto/enforce/internal/stdio"
+	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const hintContainer = "if kvitto runs in a container or under a seccomp or AppArmor profile, run it outside"
+
+// namespaces are named as in /proc/PID/ns. The network's is last, since it is optional.
+var namespaces = []struct {
+	name string
+	flag uintptr
+}{
+	{"user", unix.CLONE_NEWUSER}, {"mnt", unix.CLONE_NEWNS}, {"pid", unix.CLONE_NEWPID}, {"ipc", unix.CLONE_NEWIPC},
+	{"uts", unix.CLONE_NEWUTS}, {"cgroup", unix.CLONE_NEWCGROUP}, {"net", unix.CLONE_NEWNET},
+}
+
+// initProcess is the supervisor's hold on the sandbox's init.
+type initProcess struct {
+	pid     int
+	control *os.File
+	gone    chan struct{} // closed when it has been reaped
+	status  unix.WaitStatus
+}
+
+func startInit(user *caller.User, group *cgroup.Group, streams *stdio.Streams, hostNetwork bool) (*initProcess, error) {
+	p := &initProcess{gone: make(chan struct{})}
+	attr, err := initAttributes(user, group, hostNetwork)
+	if err == nil {
+		err = p.start(attr, group, streams)
+	}
+	if err != nil {
+		return nil, receipt.Errorf("namespaces", "cannot start the sandbox in new namespaces: %w", err).
+			WithHint("the sysctls user.max_*_namespaces must not be 0, and the user must be able to execute kvitto; " + hintContainer)
+	}
+	return p, nil
+}
+
+func initAttributes(user *caller.User, group *cgroup.Group, hostNetwork bool) (attr *syscall.SysProcAttr, err error) {
+	attr = &syscall.SysProcAttr{
+		Setsid:      true,
+		UseCgroupFD: true, CgroupFD: int(group.Dir.Fd()),
+		Credential:                 &syscall.Credential{Uid: uint32(user.UID), Gid: uint32(user.GID)},
+		AmbientCaps:                inside.Capabilities,
+		GidMappingsEnableSetgroups: true,
+	}
+	for _, gid := range user.Groups {
+		attr.Credential.Groups = append(attr.Credential.Groups, uint32(gid))
+	}
+	for _, ns := range namespaces {
+		if ns.flag != unix.CLONE_NEWNET || !hostNetwork {
+			attr.Cloneflags |= ns.flag
+		}
+	}
+	if attr.UidMappings, err = sameIDs("/proc/self/uid_map"); err == nil {
+		attr.GidMappings, err = sameIDs("/proc/self/gid_map")
+	}
+	return attr, err
+}
+
+// sameIDs maps every id to itself, so that files show their true owners inside.
+func sameIDs(file string) (all []syscall.SysProcIDMap, err error) {
+	text, err := os.ReadFile(file)
+	for line := range strings.Lines(string(text)) {
+		var first, outer, count int
+		if _, err := fmt.Sscan(line, &first, &outer, &count); err != nil {
+			return nil, fmt.Errorf("%s: %w", file, err)
+		}
+		all = append(all, syscall.SysProcIDMap{ContainerID: first, HostID: first, Size: count})
+	}
+	return all, err
+}
+
+func (p *initProcess) start(attr *syscall.SysProcAttr, group *cgroup.Group, streams *stdio.Streams) error {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(pair[1])
+	var files []uintptr
+	for _, f := range streams.Files {
+		files = append(files, uintptr(stdio.Descriptor(f)))
+	}
+	files = append(files, uintptr(pair[1]))
+	for _, f := range group.Tasks {
+		files = append(files, f.Fd())
+	}
+	started := make(chan error)
+	go func() {
+		// The init is killed when the thread that started it ends, so this one outlives it.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		var err error
+		p.pid, err = syscall.ForkExec("/proc/self/exe", []string{inside.Name}, &syscall.ProcAttr{
+			// The init has no signal handlers, so the runtime must not need any.
+			Env:   []string{"GOMAXPROCS=1", "GOGC=off", "GODEBUG=asyncpreemptoff=1"},
+			Files: files, Sys: attr,
+		})
+		if started <- err; err != nil {
+			return
+		}
+		for _, err = unix.Wait4(p.pid, &p.status, 0, nil); errors.Is(err, unix.EINTR); {
+			_, err = unix.Wait4(p.pid, &p.status, 0, nil)
+		}
+		close(p.gone)
+	}()
+	if err := <-started; err != nil {
+		return errors.Join(err, unix.Close(pair[0]))
+	}
+	p.control = os.NewFile(uintptr(pair[0]), "control")
+	return nil
+}
+
+// kill is the way out if the cgroup cannot be killed. The init exits when its control
+// socket ends.
+func (p *initProcess) kill() { _ = unix.Shutdown(int(p.control.Fd()), unix.SHUT_WR) }
+
+// confirmNamespaces reads back that the init shares none of them with the supervisor.
+func (p *initProcess) confirmNamespaces(hostNetwork bool) (names []string, err error) {
+	for _, ns := range namespaces {
+		if ns.flag == unix.CLONE_NEWNET && hostNetwork {
+			continue
+		}
+		if shared, err := p.shares(ns.name); err != nil || shared {
+			return nil, receipt.Errorf("namespaces", "cannot confirm the sandbox's %s namespace: %w", ns.name,
+				errors.Join(err, errors.New("it may be the host's"))).WithHint(hintContainer)
+		}
+		names = append(names, ns.name)
+	}
+	return names, nil
+}
+
+func (p *initProcess) shares(namespace string) (bool, error) {
+	ours, err := netns.GetFromPath("/proc/self/ns/" + namespace)
+	if err != nil {
+		return false, err
+	}
+	defer ours.Close()
+	theirs, err := netns.GetFromPath(fmt.Sprintf("/proc/%d/ns/%s", p.pid, namespace))
+	if err != nil {
+		return false, err
+	}
+	defer theirs.Close()
+	return ours.Equal(theirs), nil
+}

@@ -1,0 +1,198 @@
+//go:build linux
+
+// Package cgroup makes and removes a run's cgroups.
+//
+// Every run has a cgroup v2 leaf, for identity, eBPF, freezing and killing. Each limit
+// uses the v2 controller or, on a hybrid host, a v1 cgroup of its own.
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// prefix begins the name of every cgroup that kvitto makes, and so of all it removes.
+const prefix = "kvitto-"
+
+// Group is the cgroups of one run.
+type Group struct {
+	// Dir is the v2 leaf, open.
+	Dir *os.File
+	// Tasks are the v1 cgroups' tasks files, which a thread joins by writing 0.
+	Tasks []*os.File
+	// Placement is for the receipt.
+	Placement receipt.Cgroup
+
+	limits profiles.Limits
+	leaf   string
+	v1     map[string]string // directory by controller
+	lease  *lease
+}
+
+// Create makes the cgroups of run id, under the caller's own, and applies the limits but
+// for pids.
+func Create(id string, limits profiles.Limits) (_ *Group, err error) {
+	h, err := discover()
+	if err != nil {
+		return nil, receipt.Errorf("cgroup", "cannot find this process's cgroup: %w", err).
+			WithHint("kvitto needs cgroup v2 mounted, alone or beside v1, as systemd does")
+	}
+	g := &Group{limits: limits, v1: map[string]string{}}
+	if err := g.create(h, prefix+id); err != nil {
+		_ = g.Remove() // the first error is the cause
+		if _, worded := errors.AsType[*receipt.Error](err); worded {
+			return nil, err
+		}
+		return nil, receipt.Errorf("cgroup", "cannot make the run's cgroup: %w", err).
+			WithHint("run kvitto as root where the cgroup filesystem is writable, outside any container")
+	}
+	return g, nil
+}
+
+func (g *Group) create(h *host, name string) (err error) {
+	var onV2 []string
+	for controller, wanted := range map[string]bool{"memory": g.limits.Memory > 0, "pids": g.limits.PIDs > 0, "cpu": g.limits.CPU > 0} {
+		// The v1 memory controller is also where the peak comes from.
+		if own, ok := h.v1[controller]; ok && (wanted || controller == "memory" && unix.Access(own, unix.W_OK) == nil) {
+			g.v1[controller] = filepath.Join(own, name)
+		} else if wanted {
+			onV2 = append(onV2, controller)
+		}
+	}
+	parent, err := h.parentFor(onV2)
+	if err != nil {
+		return err
+	}
+	g.leaf = filepath.Join(parent, name)
+	g.Placement = receipt.Cgroup{Path: h.name(g.leaf), Layout: "v2", Placement: "nested"}
+	if len(h.v1) > 0 {
+		g.Placement.Layout = "hybrid"
+	}
+	if g.lease, err = newLease(name, g.dirs()); err != nil {
+		return err
+	}
+	for _, dir := range g.dirs() {
+		if err := os.Mkdir(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	if g.Dir, err = os.Open(g.leaf); err != nil {
+		return err
+	}
+	if parent != h.own {
+		g.Placement.Placement = "sibling"
+		if g.Placement.Carried, err = carry(h.own, g.leaf); err != nil {
+			return err
+		}
+	}
+	for _, dir := range g.dirs()[1:] {
+		tasks, err := os.OpenFile(filepath.Join(dir, "tasks"), os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		g.Tasks = append(g.Tasks, tasks)
+	}
+	return errors.Join(g.limitMemory(), g.limitCPU())
+}
+
+// dirs returns the leaf, then each v1 cgroup once. Controllers may share a hierarchy.
+func (g *Group) dirs() []string {
+	dirs := []string{g.leaf}
+	for _, controller := range []string{"memory", "pids", "cpu"} {
+		if dir, ok := g.v1[controller]; ok && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+// Kill sends SIGKILL to every process of the run.
+func (g *Group) Kill() error { return write(g.leaf, "cgroup.kill", "1") }
+
+// WaitEmpty reports whether the kernel says, within the time, that no process is left.
+func (g *Group) WaitEmpty(within time.Duration) bool { return waitEmpty(g.leaf, within) }
+
+func waitEmpty(leaf string, within time.Duration) bool {
+	// The kernel holds back its notification for up to 10 ms, so looking again is faster.
+	for start, pause := time.Now(), 50*time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
+		if populated, err := counter(leaf, "cgroup.events", "populated"); err == nil && populated == 0 {
+			return true
+		} else if err != nil || time.Since(start) > within {
+			return false
+		}
+		time.Sleep(pause)
+	}
+}
+
+// Remove deletes the cgroups, which must be empty. If it cannot, the lease stays for a
+// later [FreeLeftovers].
+func (g *Group) Remove() (err error) {
+	for _, f := range append(g.Tasks, g.Dir) {
+		if f != nil {
+			err = errors.Join(err, f.Close())
+		}
+	}
+	if g.lease == nil {
+		return err
+	}
+	removal := removeAll(g.dirs())
+	return errors.Join(err, removal, g.lease.end(removal == nil))
+}
+
+func removeAll(dirs []string) (err error) {
+	for _, dir := range dirs {
+		e := unix.Rmdir(dir)
+		// A reaped process can stay in its cgroup for a moment.
+		for try := 0; errors.Is(e, unix.EBUSY) && try < 200; try++ {
+			time.Sleep(time.Duration(try) * 100 * time.Microsecond)
+			e = unix.Rmdir(dir)
+		}
+		if e != nil && !errors.Is(e, fs.ErrNotExist) {
+			err = errors.Join(err, fmt.Errorf("cannot remove the cgroup %s: %w", dir, e))
+		}
+	}
+	return err
+}
+
+func read(dir, file string) (string, error) {
+	text, err := os.ReadFile(filepath.Join(dir, file))
+	return strings.TrimSpace(string(text)), err
+}
+
+func write(dir, file, value string) error {
+	f, err := os.OpenFile(filepath.Join(dir, file), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(value)
+	return errors.Join(err, f.Close())
+}
+
+// counter reads a number: the file's whole content, or what follows key on a line.
+func counter(dir, file, key string) (uint64, error) {
+	text, err := read(dir, file)
+	if err != nil {
+		return 0, err
+	}
+	if key == "" {
+		return strconv.ParseUint(text, 10, 64)
+	}
+	for line := range strings.Lines(text) {
+		if value, ok := strings.CutPrefix(line, key+" "); ok {
+			return strconv.ParseUint(strings.TrimSpace(value), 10, 64)
+		}
+	}
+	return 0, fmt.Errorf("%s has no %s", filepath.Join(dir, file), key)
+}

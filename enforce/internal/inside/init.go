@@ -1,0 +1,169 @@
+//go:build linux
+
+package inside
+
+import (
+	"encoding/gob"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == Name && os.Getpid() == 1 {
+		serve()
+		os.Exit(1)
+	}
+}
+
+type process struct {
+	spec    Spec
+	orders  *gob.Decoder
+	reports *gob.Encoder
+	storage int // a directory that no Landlock rule covers
+	linger  atomic.Bool
+}
+
+// serve returns only if the supervisor is gone or the sandbox cannot be made. It runs on
+// the main thread, which keeps its rights and so stays out of the command's reach.
+func serve() {
+	control := os.NewFile(ControlFD, "control")
+	p := &process{orders: gob.NewDecoder(control), reports: gob.NewEncoder(control)}
+	spareThreads()
+	if p.orders.Decode(&p.spec) != nil {
+		return
+	}
+	var ready Ready
+	raised, start, started := make(chan error), make(chan struct{}), make(chan int)
+	err := p.prepare(&ready)
+	if err == nil {
+		go func() {
+			runtime.LockOSThread()
+			raised <- p.confine(&ready)
+			<-start
+			p.runCommand(started)
+		}()
+		err = <-raised
+	}
+	if err != nil {
+		e := receipt.AsError(err)
+		ready.Failure = &Failure{e.Code, e.Message, e.Hint}
+	}
+	if p.reports.Encode(ready) != nil || err != nil {
+		return
+	}
+	p.obey(start, started)
+}
+
+func (p *process) prepare(ready *Ready) (err error) {
+	if err := shield(); err != nil {
+		return receipt.Errorf("init", "cannot protect the sandbox's init: %w", err).WithHint(hintContainer)
+	}
+	if p.storage, err = buildRoot(&p.spec); err != nil {
+		return receipt.Errorf("mount", "cannot build the sandbox's root: %w", err).
+			WithHint("each grant must stay in place and be open to you without capabilities; " + hintContainer)
+	}
+	ready.StorageFD = p.storage
+	if !p.spec.HostNetwork {
+		if err := isolateNetwork(); err != nil {
+			return receipt.Errorf("network", "cannot set up the sandbox's network: %w", err).WithHint(hintContainer)
+		}
+	}
+	if p.spec.Canary {
+		ready.IPv6 = socketCanary()
+	}
+	return nil
+}
+
+const hintContainer = "if kvitto runs in a container or under a seccomp or AppArmor profile, run it outside"
+
+func (p *process) obey(start chan<- struct{}, started <-chan int) {
+	command := 0
+	for {
+		var order Order
+		if p.orders.Decode(&order) != nil {
+			return
+		}
+		if order.Linger {
+			p.linger.Store(true)
+		}
+		switch {
+		case order.Start && command == 0:
+			close(start)
+			command = <-started
+		case command == 0:
+		case order.All:
+			_ = unix.Kill(-1, order.Signal) // there may be none left
+		default:
+			_ = unix.Kill(-command, order.Signal)
+		}
+	}
+}
+
+// shield puts the init out of the command's reach, and ties it to the supervisor.
+func shield() error {
+	// The kernel drops every signal from inside that PID 1 has no handler for.
+	var byDefault [4]uint64
+	for signal := unix.Signal(1); signal <= 64; signal++ {
+		if signal == unix.SIGKILL || signal == unix.SIGSTOP {
+			continue
+		}
+		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&byDefault)), 0, 8, 0, 0)
+		if errno != 0 {
+			return errno
+		}
+	}
+	// A frozen init cannot notice that the control socket has closed, but it can be killed.
+	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
+		return err
+	}
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return err
+	}
+	if dumpable, err := unix.PrctlRetInt(unix.PR_GET_DUMPABLE, 0, 0, 0, 0); err != nil || dumpable != 0 {
+		return notInEffect(err)
+	}
+	// A core file would be a write that no call makes. A limit of 1 also keeps the kernel
+	// from handing the core to the host's crash reporter.
+	if syscall.Setrlimit(unix.RLIMIT_CORE, &syscall.Rlimit{Cur: 1, Max: 1}) != nil {
+		if err := syscall.Setrlimit(unix.RLIMIT_CORE, &syscall.Rlimit{}); err != nil {
+			return err
+		}
+	}
+	// No descriptor that the caller left open reaches the command.
+	if err := unix.CloseRange(ControlFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return err
+	}
+	if flags, err := unix.FcntlInt(ControlFD, unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC == 0 {
+		return notInEffect(err)
+	}
+	return nil
+}
+
+// spareThreads has the runtime make now all the threads it will want, since the command
+// may use up the limit on processes. One of them exits, which is the exit hook's canary.
+func spareThreads() {
+	const spare = 3
+	var locked, release sync.WaitGroup
+	locked.Add(spare + 1)
+	release.Add(1)
+	for i := range spare + 1 {
+		go func() {
+			runtime.LockOSThread()
+			locked.Done()
+			if release.Wait(); i < spare {
+				runtime.UnlockOSThread()
+			}
+		}()
+	}
+	locked.Wait()
+	release.Done()
+	runtime.Gosched()
+}

@@ -1,0 +1,282 @@
+//go:build linux
+
+package inside
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce/internal/view"
+)
+
+// The sandbox's storage is one tmpfs, mounted here while the root is put together. The
+// grants have been opened by then, so nothing under it is missed.
+const (
+	staging = "/dev"
+	newRoot = staging + "/root"
+	// What stands over a hidden directory or file.
+	emptyDir, emptyFile = staging + "/mask.d", staging + "/mask"
+)
+
+// notInEffect is the error for a call that succeeded and changed nothing.
+func notInEffect(err error) error {
+	if err != nil {
+		return err
+	}
+	return errors.New("the kernel accepted the call, but it is not in effect")
+}
+
+// buildRoot makes the planned filesystem this process's root. It returns the top of the
+// storage, which no path leads to afterwards.
+func buildRoot(spec *Spec) (storage int, err error) {
+	defer unix.Umask(unix.Umask(0))
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return -1, fmt.Errorf("detaching from the host's mounts: %w", err)
+	}
+	trees := make([]int, len(spec.Entries))
+	for i, e := range spec.Entries {
+		if e.Kind == view.Bind || e.Kind == view.Device {
+			if trees[i], err = cloneTree(e.Path, e); err != nil {
+				return -1, fmt.Errorf("%s: %w", e.Path, err)
+			}
+		}
+	}
+	if storage, err = mountStorage(spec.StorageSize); err != nil {
+		return -1, fmt.Errorf("its storage: %w", err)
+	}
+	root, err := unix.Open(newRoot, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(root)
+	for i, e := range spec.Entries {
+		if err := place(root, e, trees[i], i); err != nil {
+			return -1, fmt.Errorf("%s: %w", e.Path, err)
+		}
+	}
+	if err := enter(root); err != nil {
+		return -1, fmt.Errorf("changing root: %w", err)
+	}
+	return storage, confirmRoot(spec, storage)
+}
+
+// openExactly refuses symbolic links. The plan has none, so one means that someone has
+// changed the host since.
+func openExactly(dir int, path string) (int, error) {
+	return unix.Openat2(dir, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+}
+
+// cloneTree returns a detached copy of the mounts at path, restricted as e says.
+func cloneTree(path string, e view.Entry) (int, error) {
+	source, err := openExactly(unix.AT_FDCWD, path)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(source)
+	const whole = unix.AT_EMPTY_PATH | unix.AT_RECURSIVE
+	tree, err := unix.OpenTree(source, "", whole|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return -1, err
+	}
+	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID}
+	if e.Kind != view.Device {
+		attr.Attr_set |= unix.MOUNT_ATTR_NODEV
+	}
+	// A device can be written on a read-only mount, but its mode cannot be changed.
+	if !e.Writable {
+		attr.Attr_set |= unix.MOUNT_ATTR_RDONLY
+	}
+	return tree, unix.MountSetattr(tree, "", whole, &attr)
+}
+
+func mountStorage(size int64) (int, error) {
+	options := "mode=0700"
+	if size > 0 {
+		// An inode takes memory but no blocks, so their number is bounded as well.
+		options += fmt.Sprintf(",size=%d,nr_inodes=%d", size, size/1024+4096)
+	}
+	if err := unix.Mount("kvitto", staging, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
+		return -1, err
+	}
+	// Nothing may be made here unless the mount really covers the host's directory.
+	if _, err := os.Lstat(staging + "/null"); err == nil {
+		return -1, notInEffect(nil)
+	}
+	if err := errors.Join(unix.Mkdir(newRoot, 0o755), unix.Mkdir(emptyDir, 0), unix.Mknod(emptyFile, unix.S_IFREG, 0),
+		unix.Mount(newRoot, newRoot, "", unix.MS_BIND, "")); err != nil {
+		return -1, err
+	}
+	return unix.Open(staging, unix.O_PATH|unix.O_CLOEXEC, 0)
+}
+
+// place puts one entry in the new root. tree is its source if that is the host's.
+func place(root int, e view.Entry, tree, index int) (err error) {
+	target := e.Path[1:]
+	switch e.Kind {
+	case view.Symlink:
+		return create(root, target, func() error { return unix.Symlinkat(e.Content, root, target) })
+	case view.Text:
+		return create(root, target, func() error { return os.WriteFile(newRoot+e.Path, []byte(e.Content), 0o644) })
+	case view.Storage:
+		source, mode := staging+"/"+strconv.Itoa(index), uint32(0o700)
+		if e.Path == "/tmp" || e.Path == "/var/tmp" || e.Path == "/dev/shm" {
+			mode = 0o1777
+		}
+		if err = unix.Mkdir(source, mode); err == nil {
+			tree, err = cloneTree(source, e)
+		}
+	case view.Mask:
+		tree, err = cloneTree(map[bool]string{true: emptyDir, false: emptyFile}[e.Dir], e)
+	case view.Proc:
+		// Root needs no capability to change a sysctl, or the mode of a file in /proc for
+		// the whole host.
+		tree, err = newMount("proc", os.Getuid() == 0)
+	case view.Terminals:
+		tree, err = newMount("devpts", false, "ptmxmode", "0666", "mode", "0620")
+	}
+	if err != nil {
+		return err
+	}
+	defer unix.Close(tree)
+	if err := attach(tree, root, target, e.Dir); err != nil || e.Kind != view.Proc || os.Getuid() != 0 {
+		return err
+	}
+	return maskProc(root)
+}
+
+// rootOnlyInProc is what root can read there without any capability, and others cannot.
+var rootOnlyInProc = []view.Entry{
+	{Path: "proc/1/fd", Dir: true}, {Path: "proc/1/task", Dir: true},
+	{Path: "proc/keys"}, {Path: "proc/timer_list"}, {Path: "proc/slabinfo"}, {Path: "proc/vmallocinfo"},
+	{Path: "proc/kpagecount"}, {Path: "proc/kpageflags"}, {Path: "proc/kpagecgroup"},
+}
+
+func maskProc(root int) error {
+	for _, e := range rootOnlyInProc {
+		if unix.Faccessat(root, e.Path, unix.F_OK, 0) != nil {
+			continue
+		}
+		if err := place(root, view.Entry{Kind: view.Mask, Path: "/" + e.Path, Dir: e.Dir}, -1, 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// newMount returns a new, detached filesystem. options are keys and values in turn.
+func newMount(kind string, readOnly bool, options ...string) (int, error) {
+	fs, err := unix.Fsopen(kind, unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(fs)
+	options = append(options, "source", kind)
+	for i := 0; i < len(options); i += 2 {
+		if err := unix.FsconfigSetString(fs, options[i], options[i+1]); err != nil {
+			return -1, err
+		}
+	}
+	if err := unix.FsconfigCreate(fs); err != nil {
+		return -1, err
+	}
+	attr := unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NOEXEC
+	if readOnly {
+		attr |= unix.MOUNT_ATTR_RDONLY
+	}
+	return unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, attr)
+}
+
+func attach(tree, root int, target string, dir bool) error {
+	point, err := openExactly(root, target)
+	if errors.Is(err, unix.ENOENT) {
+		err = create(root, target, func() error {
+			if dir {
+				return unix.Mkdirat(root, target, 0o755)
+			}
+			return unix.Mknodat(root, target, unix.S_IFREG|0o644, 0)
+		})
+		if err == nil {
+			point, err = openExactly(root, target)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	defer unix.Close(point)
+	if err := unix.MoveMount(tree, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH); err != nil {
+		return err
+	}
+	var want, got unix.Statx_t
+	err = errors.Join(unix.Statx(tree, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &want),
+		unix.Statx(root, target, 0, unix.STATX_MNT_ID, &got))
+	if err != nil || want.Mnt_id != got.Mnt_id {
+		return notInEffect(err)
+	}
+	return nil
+}
+
+// create calls build once target's directory exists. It makes nothing but in the storage.
+func create(root int, target string, build func() error) error {
+	parent := filepath.Dir(target)
+	dir, err := openExactly(root, parent)
+	if errors.Is(err, unix.ENOENT) {
+		if err = create(root, parent, func() error { return unix.Mkdirat(root, parent, 0o755) }); err != nil {
+			return err
+		}
+		return build()
+	} else if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	if ours, err := sameDevice(root, "", dir); err != nil || !ours {
+		return errors.Join(err, errors.New("it has vanished from the grant that held it"))
+	}
+	return build()
+}
+
+// sameDevice reports whether path, from dir, lies on the filesystem of the descriptor other.
+func sameDevice(dir int, path string, other int) (bool, error) {
+	var a, b unix.Stat_t
+	err := errors.Join(unix.Fstatat(dir, path, &a, unix.AT_EMPTY_PATH), unix.Fstat(other, &b))
+	return a.Dev == b.Dev, err
+}
+
+func enter(root int) error {
+	if err := unix.Fchdir(root); err != nil {
+		return err
+	}
+	// The old root ends up on top of the new one, from where it is then taken off.
+	if err := unix.PivotRoot(".", "."); err != nil {
+		return err
+	}
+	if err := unix.Unmount(".", unix.MNT_DETACH); err != nil {
+		return err
+	}
+	return unix.MountSetattr(root, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
+}
+
+// confirmRoot reads back that the host's root is gone and that what is read-only is so.
+func confirmRoot(spec *Spec, storage int) error {
+	if ours, err := sameDevice(unix.AT_FDCWD, "/..", storage); err != nil || !ours {
+		return fmt.Errorf("changing root: %w", notInEffect(err))
+	}
+	var stat unix.Statfs_t
+	for _, e := range append(spec.Entries, view.Entry{Kind: view.Bind, Path: "/"}) {
+		if e.Writable || e.Kind != view.Bind && e.Kind != view.Mask && e.Kind != view.Device {
+			continue
+		}
+		if err := unix.Statfs(e.Path, &stat); err != nil || stat.Flags&unix.ST_RDONLY == 0 {
+			return fmt.Errorf("making %s read-only: %w", e.Path, notInEffect(err))
+		}
+	}
+	err := unix.Fstatfs(storage, &stat)
+	if size := int64(stat.Blocks) * stat.Bsize; err != nil || spec.StorageSize > 0 && (size == 0 || size >= spec.StorageSize+stat.Bsize) {
+		return fmt.Errorf("limiting its storage: %w", notInEffect(err))
+	}
+	return nil
+}

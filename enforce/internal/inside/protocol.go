@@ -1,0 +1,80 @@
+//go:build linux
+
+// Package inside is the sandbox's init: PID 1 of the new namespaces.
+//
+// The supervisor starts its own program again under the name [Name], and this package's
+// initialiser takes over. The init builds the root, raises and tests the other walls on
+// one thread, starts the command from that thread, and reaps. It ends, and takes the
+// whole tree with it, when the command or the supervisor does.
+package inside
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce/internal/view"
+)
+
+const (
+	// Name is the init's argv[0].
+	Name = "kvitto-init"
+	// ControlFD is its socket to the supervisor. The v1 cgroups' tasks files follow it.
+	ControlFD = 3
+)
+
+// Capabilities are what the init needs in its own user namespace. None of them overrides
+// a file's permissions, so it opens the grants with the user's rights.
+var Capabilities = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP}
+
+// Spec is the supervisor's first message.
+type Spec struct {
+	Entries     []view.Entry
+	StorageSize int64 // 0 for the kernel's default
+	HostNetwork bool
+	Canary      bool
+	TasksFiles  int
+	Streams     [3]Stream
+	Argv, Env   []string
+	Dir         string
+}
+
+// Stream says what the command may do with the file behind a standard descriptor if it
+// opens it again, as /dev/stdout.
+type Stream int
+
+// The kinds of stream.
+const (
+	Pipe     Stream = iota // or socket; Landlock has no say
+	Null                   // to be replaced with the sandbox's own /dev/null
+	ReadFile               // on a read-only mount
+	Device                 // a terminal or the like, on a read-only mount
+)
+
+// Ready is the init's first message. If there is no Failure, every wall is up and tested.
+type Ready struct {
+	Failure     *Failure
+	LandlockABI int
+	Seccomp     string // digest of the filter
+	IPv6        bool
+	StorageFD   int // in the init
+}
+
+// Failure is a wall that could not be raised or did not hold.
+type Failure struct {
+	Code, Message, Hint string
+}
+
+// Order is every later message of the supervisor's.
+type Order struct {
+	Start  bool
+	Signal unix.Signal
+	// All sends the signal to every process, and not just the command's group.
+	All bool
+	// Linger keeps the init until all have ended, and not just the command.
+	Linger bool
+}
+
+// End is the init's last message: how the command's first process ended.
+type End struct {
+	ExecError unix.Errno // if it never ran
+	Status    unix.WaitStatus
+}

@@ -1,0 +1,203 @@
+//go:build linux
+
+// Package stdio gives a command standard streams through which it can do no more than
+// read or write.
+//
+// A descriptor is a way past the mounts: its file can be opened again for writing, cut or
+// made unreadable. So only pipes and connected Unix sockets are passed as they are. An
+// input file or a terminal is opened anew on a read-only mount, and all else is relayed
+// through a pipe.
+package stdio
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce/internal/inside"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Config is the caller's streams. Nil is /dev/null.
+type Config struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	// Copies, if not nil, get what is written to stdout and stderr too.
+	Copies [2]io.Writer
+	// Owner is who may open a relay's pipe again, as /dev/stdout.
+	Owner int
+}
+
+// Streams is the command's side.
+type Streams struct {
+	Files [3]*os.File
+	Kinds [3]inside.Stream
+
+	owned  []*os.File // to close once the init has them
+	relays []*relay
+	rewind func() // leaves the caller's input where the command stopped reading
+}
+
+// Open prepares the streams.
+func Open(c Config) (*Streams, error) {
+	s := &Streams{}
+	err := s.input(c.Stdin, c.Owner)
+	if err == nil {
+		err = s.output(1, c.Stdout, c.Copies[0], c.Owner)
+	}
+	switch {
+	case err != nil:
+	case c.Copies[1] == nil && len(s.relays) == 1 && c.Copies[0] == nil && sameSink(c.Stdout, c.Stderr):
+		// One pipe keeps the two in order, as with 2>&1.
+		s.Files[2], s.Kinds[2] = s.Files[1], s.Kinds[1]
+	default:
+		err = s.output(2, c.Stderr, c.Copies[1], c.Owner)
+	}
+	if err != nil {
+		s.Release()
+		_ = s.Finish(nil) // nothing was written
+		return nil, receipt.Errorf("streams", "cannot pass the standard streams on: %w", err).
+			WithHint("redirect them to files, pipes or a terminal")
+	}
+	return s, nil
+}
+
+func sameSink(a, b io.Writer) (same bool) {
+	fileA, okA := a.(*os.File)
+	fileB, okB := b.(*os.File)
+	if okA && okB {
+		infoA, errA := fileA.Stat()
+		infoB, errB := fileB.Stat()
+		return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+	}
+	defer func() { _ = recover() }() // the writers' type may not be comparable
+	return a == b
+}
+
+func (s *Streams) own(fd int, f *os.File, kind inside.Stream) {
+	s.Files[fd], s.Kinds[fd], s.owned = f, kind, append(s.owned, f)
+}
+
+// direct passes the stream without a relay if that is safe, and reports whether it did.
+func (s *Streams) direct(fd int, stream any) (bool, error) {
+	f, isFile := stream.(*os.File)
+	kind := null
+	if stream != nil && !isFile {
+		return false, nil
+	} else if f != nil {
+		kind = classify(f)
+	}
+	switch {
+	case kind == null:
+		f, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+		if err == nil {
+			s.own(fd, f, inside.Null)
+		}
+		return true, err
+	case kind == pipe:
+		s.Files[fd], s.Kinds[fd] = f, inside.Pipe
+		return true, nil
+	case kind == directory:
+		return false, errors.New(f.Name() + " is a directory")
+	case kind == device:
+		if again, err := reopenReadOnly(f); err == nil {
+			s.own(fd, again, inside.Device)
+			return true, nil
+		}
+	case kind == regular && fd == 0:
+		if again, err := reopenReadOnly(f); err == nil {
+			s.own(fd, again, inside.ReadFile)
+			return true, s.sharePosition(f, again)
+		}
+	}
+	return false, nil
+}
+
+func (s *Streams) sharePosition(callers, commands *os.File) error {
+	position, err := callers.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	if _, err := commands.Seek(position, io.SeekStart); err != nil {
+		return err
+	}
+	s.owned = s.owned[:len(s.owned)-1]
+	s.rewind = func() {
+		if position, err := commands.Seek(0, io.SeekCurrent); err == nil {
+			_, _ = callers.Seek(position, io.SeekStart) // it could seek a moment ago
+		}
+		_ = commands.Close()
+	}
+	return nil
+}
+
+func (s *Streams) input(from io.Reader, owner int) error {
+	if done, err := s.direct(0, from); done || err != nil {
+		return err
+	}
+	r, w, err := ownedPipe(owner)
+	if err != nil {
+		return err
+	}
+	s.own(0, r, inside.Pipe)
+	// No one waits for this: the source may never end, and the pipe's end stops the copy.
+	go func() {
+		_, _ = io.Copy(w, struct{ io.Reader }{from})
+		_ = w.Close()
+	}()
+	return nil
+}
+
+func (s *Streams) output(fd int, to, copyTo io.Writer, owner int) error {
+	if copyTo == nil {
+		if done, err := s.direct(fd, to); done || err != nil {
+			return err
+		}
+	}
+	r, w, err := ownedPipe(owner)
+	if err != nil {
+		return err
+	}
+	s.own(fd, w, inside.Pipe)
+	relay, err := startRelay(r, to, copyTo)
+	if err == nil {
+		s.relays = append(s.relays, relay)
+	}
+	return err
+}
+
+// ownedPipe returns a blocking pipe, as programs expect their streams to be.
+func ownedPipe(owner int) (r, w *os.File, err error) {
+	var fds [2]int
+	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
+		return nil, nil, err
+	}
+	r, w = os.NewFile(uintptr(fds[0]), "pipe"), os.NewFile(uintptr(fds[1]), "pipe")
+	if err := r.Chown(owner, -1); err != nil {
+		return nil, nil, errors.Join(err, r.Close(), w.Close())
+	}
+	return r, w, nil
+}
+
+// Release closes the supervisor's copies of the command's side.
+func (s *Streams) Release() {
+	for _, f := range s.owned {
+		_ = f.Close()
+	}
+	s.owned = nil
+}
+
+// Finish waits for the output to be passed on, once the tree is dead. When giveUp is
+// closed it waits only for readers that keep reading.
+func (s *Streams) Finish(giveUp <-chan struct{}) (err error) {
+	if s.rewind != nil {
+		s.rewind()
+	}
+	for _, r := range s.relays {
+		err = errors.Join(err, r.wait(giveUp))
+	}
+	s.rewind, s.relays = nil, nil
+	return err
+}

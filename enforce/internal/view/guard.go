@@ -1,0 +1,79 @@
+//go:build linux
+
+package view
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Hide makes one of kvitto's own files or directories unreadable and unwritable, if a
+// grant would show it. what names it in errors. A missing path is taken for a directory.
+func (v *View) Hide(path, what string) error {
+	r, err := v.locate(path, what)
+	if errors.Is(err, fs.ErrNotExist) && v.at(r.real).Kind == Bind && v.at(r.real).Writable {
+		// Otherwise the command could make it, and fill it.
+		r.dir, err = true, os.MkdirAll(r.real, 0o700)
+	}
+	if _, refused := errors.AsType[*receipt.Error](err); refused {
+		return err
+	}
+	for _, e := range v.entries {
+		if e.Kind == Bind && !e.Guard && within(e.Path, r.real) {
+			return receipt.Errorf("grant", "cannot grant %s: it lies in %s, %s", e.Path, what, r.real).
+				WithHint("keep the workspace and the grants outside it")
+		}
+	}
+	// What the user cannot reach or make, the command cannot either.
+	if err == nil && v.at(r.real).Kind == Bind {
+		v.pinParents(r.real)
+		for path := range v.entries {
+			if within(path, r.real) {
+				delete(v.entries, path)
+			}
+		}
+		v.entries[r.real] = Entry{Kind: Mask, Path: r.real, Dir: r.dir, Guard: true}
+	}
+	return nil
+}
+
+// Freeze makes one of kvitto's own files read-only, if a grant would let it be written.
+func (v *View) Freeze(path, what string) error {
+	r, err := v.locate(path, what)
+	if _, refused := errors.AsType[*receipt.Error](err); refused {
+		return err
+	}
+	if e := v.at(r.real); err == nil && e.Kind == Bind && e.Writable {
+		v.pinParents(r.real)
+		v.entries[r.real] = Entry{Kind: Bind, Path: r.real, Dir: r.dir, Guard: true}
+	}
+	return nil
+}
+
+// locate resolves a path of kvitto's, and refuses one that the command could redirect.
+func (v *View) locate(path, what string) (resolved, error) {
+	r, err := resolve(path)
+	for _, link := range r.links {
+		if e := v.at(link.Path); e.Kind == Bind && e.Writable {
+			return r, receipt.Errorf("grant", "%s is reached through the symbolic link %s, which the command could replace", what, link.Path).
+				WithHint("name it as %s", r.real)
+		}
+	}
+	return r, err
+}
+
+// pinParents makes a mount point of each directory between a writable grant and the path.
+// A mount point cannot be renamed or removed, so the path keeps meaning what it does now.
+func (v *View) pinParents(path string) {
+	above := v.at(filepath.Dir(path))
+	if above.Kind != Bind || !above.Writable {
+		return
+	}
+	for dir := filepath.Dir(path); dir != above.Path; dir = filepath.Dir(dir) {
+		v.entries[dir] = Entry{Kind: Bind, Path: dir, Dir: true, Writable: true, Guard: true}
+	}
+}

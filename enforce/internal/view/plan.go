@@ -1,0 +1,198 @@
+//go:build linux
+
+package view
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const (
+	// Hostname is the sandbox's name while it has no network.
+	Hostname = "kvitto"
+	// spareHome serves accounts that have no home of their own to stand in for.
+	spareHome = "/home/sandbox"
+)
+
+// Plan lays out a sandbox for the policy. workspace and home are the host's paths.
+func Plan(policy *profiles.Policy, workspace, home string) (*View, error) {
+	p := planner{View: &View{entries: map[string]Entry{}}}
+	p.private(home)
+	var err error
+	if p.Workspace, err = p.grant(workspace, "the workspace", true); err != nil {
+		return nil, err
+	}
+	if !p.entries[p.Workspace].Dir {
+		return nil, receipt.Errorf("workspace", "the workspace %s is not a directory", workspace).
+			WithHint("name its directory with --workspace, or grant the file with --rw")
+	}
+	for _, path := range policy.FS.Write {
+		if _, err := p.grant(path, "--rw", true); err != nil {
+			return nil, err
+		}
+	}
+	// These come second, so that a path granted both ways is read-only.
+	for _, path := range policy.FS.Read {
+		if _, err := p.grant(path, "--ro", false); err != nil {
+			return nil, err
+		}
+	}
+	p.system(policy)
+	p.finish()
+	return p.View, nil
+}
+
+type planner struct {
+	*View
+	links []Entry
+}
+
+func (p *planner) add(entries ...Entry) {
+	for _, e := range entries {
+		p.entries[e.Path] = e
+	}
+}
+
+// private adds what every sandbox has of its own.
+func (p *planner) private(home string) {
+	p.add(Entry{Kind: Proc, Path: "/proc", Dir: true}, Entry{Kind: Terminals, Path: "/dev/pts", Dir: true})
+	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
+		p.add(Entry{Kind: Device, Path: "/dev/" + name})
+	}
+	for _, link := range [][2]string{
+		{"/dev/fd", "/proc/self/fd"}, {"/dev/ptmx", "pts/ptmx"}, {"/etc/mtab", "/proc/self/mounts"},
+		{"/dev/stdin", "/proc/self/fd/0"}, {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
+	} {
+		p.links = append(p.links, Entry{Kind: Symlink, Path: link[0], Content: link[1]})
+	}
+	// The private home stands where the real one is, and so covers it in any grant above.
+	r, _ := resolve(home) // a home that is missing still gives the path
+	p.Home = r.real
+	if !filepath.IsAbs(home) || !r.dir || isSystemDirectory(r.real) {
+		p.Home, r.links = spareHome, nil
+	}
+	p.links = append(p.links, r.links...)
+	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm", p.Home} {
+		p.add(Entry{Kind: Storage, Path: dir, Dir: true, Writable: true})
+	}
+}
+
+// isSystemDirectory knows the places that service accounts have for a home.
+func isSystemDirectory(dir string) bool {
+	return slices.Contains([]string{"/", "/bin", "/sbin", "/usr", "/usr/bin", "/usr/sbin", "/etc", "/var"}, dir) ||
+		within(dir, "/proc") || within(dir, "/sys") || within(dir, "/dev") && !within(dir, "/dev/shm")
+}
+
+// grant adds a path that the user named, and returns where it really is.
+func (p *planner) grant(path, as string, writable bool) (string, error) {
+	code, needed := "grant", uint32(unix.R_OK)
+	if as == "the workspace" {
+		code = "workspace"
+	} else if writable {
+		needed |= unix.W_OK
+	}
+	r, err := resolve(path)
+	if err == nil {
+		if reason, hint := p.forbidden(r.real, writable); reason != "" {
+			return "", receipt.Errorf(code, "cannot use %s as %s: %s", path, as, reason).WithHint("%s", hint)
+		}
+		err = unix.Faccessat2(unix.AT_FDCWD, r.real, needed, unix.AT_EACCESS)
+	}
+	if err != nil {
+		return "", receipt.Errorf(code, "cannot use %s as %s: %w", path, as, err).
+			WithHint("it must exist and be open to you; under sudo it is opened with your own rights")
+	}
+	p.add(Entry{Kind: Bind, Path: r.real, Dir: r.dir, Writable: writable})
+	p.links = append(p.links, r.links...)
+	return r.real, nil
+}
+
+// forbidden says why the sandbox would be none if it held this path.
+func (p *planner) forbidden(path string, writable bool) (reason, hint string) {
+	const narrower = "name the directories under it that the command needs"
+	switch {
+	case path == "/":
+		return "that is the whole host", narrower
+	case path == p.Home || path == "/home":
+		return "a home directory holds your keys and tokens", narrower + ", or change to the project's directory first"
+	case within(path, "/proc"):
+		return "it shows the host's processes", "the sandbox has a /proc of its own"
+	case within(path, "/dev") && !strings.HasPrefix(path, "/dev/shm/"):
+		return "it holds the host's devices", "the sandbox has a /dev of its own"
+	case path == "/sys" || within(path, "/sys/fs") || within(path, "/sys/kernel") || within(path, "/sys") && writable:
+		return "it controls the host's kernel", "grant a device's own directory under /sys, read-only"
+	case path == "/run" || path == "/run/user" || filepath.Dir(path) == "/run/user" || within(path, "/run/kvitto"):
+		return "it holds the sockets of the host's services", narrower
+	}
+	return "", ""
+}
+
+// system adds what is granted only if the host has it.
+func (p *planner) system(policy *profiles.Policy) {
+	patterns := policy.FS.ReadIfPresent
+	if policy.Net.Mode == profiles.HostNetwork {
+		patterns = append(slices.Clip(patterns), "/etc/hosts", "/etc/resolv.conf", "/etc/hostname")
+	}
+	for _, pattern := range patterns {
+		for _, path := range expand(pattern) {
+			r, err := resolve(path)
+			if err != nil {
+				continue
+			}
+			// The built-in list reaches into /sys/kernel for a directory that is safe to read.
+			if reason, _ := p.forbidden(r.real, false); reason != "" && !within(r.real, "/sys/kernel/mm") {
+				continue
+			}
+			if p.at(r.real).Kind != Bind {
+				p.add(Entry{Kind: Bind, Path: r.real, Dir: r.dir})
+			}
+			p.links = append(p.links, r.links...)
+		}
+	}
+	if p.at("/etc/hosts").Kind == Skeleton && policy.Net.Mode == profiles.NoNetwork {
+		p.add(Entry{Kind: Text, Path: "/etc/hosts", Content: "127.0.0.1 localhost " + Hostname + "\n::1 localhost ip6-localhost\n"},
+			Entry{Kind: Text, Path: "/etc/resolv.conf", Content: "# This sandbox has no network.\n"})
+	}
+}
+
+func expand(pattern string) []string {
+	if !strings.ContainsAny(pattern, "*?[") {
+		return []string{pattern}
+	}
+	matches, _ := filepath.Glob(pattern) // a malformed pattern matches nothing
+	return matches
+}
+
+// finish drops the mounts that change nothing and adds the links that no bind brings.
+func (p *planner) finish() {
+	for _, e := range p.Entries() {
+		above := p.at(filepath.Dir(e.Path))
+		switch {
+		case above.Kind != Bind:
+		case e.Kind == Bind && above.Writable == e.Writable:
+			delete(p.entries, e.Path)
+		case e.Kind == Storage && !exists(e.Path):
+			// There is nothing to cover, and nothing may be made in a grant.
+			delete(p.entries, e.Path)
+		case above.Writable:
+			p.pinParents(e.Path)
+		}
+	}
+	for _, link := range p.links {
+		if e := p.at(link.Path); e.Kind == Skeleton || e.Kind == Storage && e.Path != link.Path {
+			p.add(link)
+		}
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}

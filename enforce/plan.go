@@ -1,0 +1,155 @@
+//go:build linux
+
+// Package enforce raises the walls around a command: namespaces and mounts, Landlock,
+// seccomp and cgroups.
+//
+// [NewPlan] decides what the sandbox will hold, and changes nothing. [Plan.Prepare] makes
+// the cgroups, [Box.Raise] starts the init and returns only walls that it has tested, and
+// [Box.Start] lets the command go. Nothing here depends on the command being observed.
+//
+// The init is the calling program, started again; importing this package is all it takes
+// for that to work. It needs Linux 6.1 or later, and root.
+package enforce
+
+import (
+	"errors"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce/internal/view"
+	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Plan is what a sandbox will hold.
+type Plan struct {
+	// Workspace and Dir, where the command starts, are as the command sees them.
+	Workspace, Dir string
+	// Env is the command's whole environment.
+	Env []string
+
+	policy *profiles.Policy
+	user   *caller.User
+	view   *view.View
+	onHost map[string]bool
+}
+
+// NewPlan resolves the policy's paths with the user's rights. The command starts in dir
+// if that lies in the workspace.
+func NewPlan(policy *profiles.Policy, user *caller.User, workspace, dir string) (*Plan, error) {
+	p := &Plan{policy: policy, user: user, onHost: map[string]bool{}}
+	err := user.Do(func() (err error) {
+		if p.view, err = view.Plan(policy, workspace, user.Home); err != nil {
+			return err
+		}
+		p.Workspace, p.Dir = p.view.Workspace, p.view.Workspace
+		if real, err := filepath.EvalSymlinks(dir); err == nil && strings.HasPrefix(real, p.Workspace+"/") && p.view.Shows(real) {
+			p.Dir = real
+		}
+		// A program that has been replaced since it started has no path left to guard.
+		if program, err := os.Executable(); err == nil {
+			return p.view.Freeze(program, "kvitto's program")
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Hide keeps the command from a file or directory of kvitto's, even inside a grant. what
+// names it in an error.
+func (p *Plan) Hide(path, what string) error {
+	return p.user.Do(func() error { return p.view.Hide(path, what) })
+}
+
+// Shows reports whether a path of the host exists inside too.
+func (p *Plan) Shows(path string) bool { return p.view.Shows(path) }
+
+// Follow resolves, in an absolute path, the symbolic links that lead to the grants.
+func (p *Plan) Follow(path string) string { return p.view.Follow(path) }
+
+// SetEnvironment makes Env of what the policy lets through from the caller's.
+func (p *Plan) SetEnvironment(environ []string) {
+	env := p.policy.Environ(environ)
+	byDefault := []string{"PATH=" + p.searchPath(environ), "HOME=" + p.view.Home, "PWD=" + p.Dir}
+	if p.user.Name != "" {
+		byDefault = append(byDefault, "USER="+p.user.Name, "LOGNAME="+p.user.Name)
+	}
+	if p.user.UID == 0 {
+		// tar takes root to be able to give files away, and fails when it cannot.
+		byDefault = append(byDefault, "TAR_OPTIONS=--no-same-owner")
+	}
+	for _, entry := range byDefault {
+		name := entry[:strings.IndexByte(entry, '=')+1]
+		if !slices.ContainsFunc(env, func(e string) bool { return strings.HasPrefix(e, name) }) {
+			env = append(env, entry)
+		}
+	}
+	p.Env = env
+}
+
+// searchPath is the caller's PATH, less the directories that do not exist inside, and
+// then the system's.
+func (p *Plan) searchPath(environ []string) string {
+	var dirs []string
+	for _, entry := range environ {
+		if list, ok := strings.CutPrefix(entry, "PATH="); ok {
+			dirs = filepath.SplitList(list)
+		}
+	}
+	var kept []string
+	for _, dir := range append(dirs, "/usr/local/bin", "/usr/bin", "/bin") {
+		if filepath.IsAbs(dir) && p.view.Shows(dir) && !slices.Contains(kept, dir) {
+			kept = append(kept, dir)
+		}
+	}
+	return strings.Join(kept, ":")
+}
+
+// Explain sets Denied in a failed call if the policy accounts for the failure. It returns
+// false if the call only named something that does not exist. Calls must not overlap.
+func (p *Plan) Explain(e *receipt.Event) bool {
+	switch {
+	case e.Denied != "":
+	case e.Class != receipt.Net:
+		if e.Denied = p.view.Rule(e, e.Path, p.existsOnHost); e.Denied == "" && e.To != "" && e.Error != "ENOENT" {
+			e.Denied = p.view.Rule(e, e.To, p.existsOnHost)
+		}
+	case strings.HasPrefix(e.Peer, "/"):
+		e.Denied = p.view.Rule(e, e.Peer, p.existsOnHost)
+	case p.policy.Net.Mode == profiles.NoNetwork && (e.Error == "ENETUNREACH" || e.Error == "EADDRNOTAVAIL"):
+		if peer, err := netip.ParseAddrPort(e.Peer); err == nil && !peer.Addr().IsLoopback() {
+			e.Denied = "net.none"
+		}
+	}
+	// A name that was cut or could not be read may have been a hidden one.
+	return e.Denied != "" || e.Error != "ENOENT" || e.Truncated || e.Path == ""
+}
+
+// existsOnHost looks with the user's rights. What the user may not look at may exist.
+func (p *Plan) existsOnHost(path string) bool {
+	const mostRemembered = 1024
+	found, known := p.onHost[path]
+	if known {
+		return found
+	}
+	var stat unix.Stat_t
+	err := p.user.Do(func() error {
+		return unix.Fstatat(unix.AT_FDCWD, path, &stat, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT)
+	})
+	found = err == nil || errors.Is(err, fs.ErrPermission)
+	if len(p.onHost) >= mostRemembered {
+		clear(p.onHost)
+	}
+	p.onHost[path] = found
+	return found
+}

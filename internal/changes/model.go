@@ -1,0 +1,176 @@
+//go:build linux
+
+package changes
+
+import (
+	"hash/maphash"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// effect is a way in which a call can change a path.
+type effect uint8
+
+const (
+	wrote effect = 1 << iota // made it, or may have changed its content
+	adjusted
+	removed
+)
+
+// file is what the journal says has become of one file, under all its names.
+type file struct {
+	before  *entry // nil if the run made it
+	effects effect
+	target  string // of a symbolic link
+}
+
+type node struct {
+	*file
+	children map[string]*node
+}
+
+// Model is the tree as the journal says that it should now be.
+type Model struct {
+	before *Snapshot
+	top    *node
+	follow func(string) string
+	// named holds the effects on each path that an event named, by the path's hash. Calls
+	// of different processes can reach the journal in the other order than they took
+	// effect, which the tree alone would hold against an honest run.
+	named map[uint64]effect
+	seed  maphash.Seed
+}
+
+// NewModel starts from a snapshot. follow resolves the links that lead to the workspace
+// from outside it.
+func NewModel(before *Snapshot, follow func(string) string) *Model {
+	m := &Model{before: before, top: &node{file: &file{}}, follow: follow, named: map[uint64]effect{}, seed: maphash.MakeSeed()}
+	files := map[Inode]*file{}
+	for path, e := range before.entries {
+		if files[e.inode] == nil {
+			files[e.inode] = &file{before: &e, target: e.target}
+		}
+		m.make(path).file = files[e.inode]
+	}
+	return m
+}
+
+func (m *Model) find(path string) *node {
+	n := m.top
+	for name := range strings.SplitSeq(path, "/") {
+		if name != "" && n != nil {
+			n = n.children[name]
+		}
+	}
+	return n
+}
+
+// make returns the node at path, adding what is missing with nothing known of it.
+func (m *Model) make(path string) *node {
+	n := m.top
+	for name := range strings.SplitSeq(path, "/") {
+		if name != "" {
+			if n.children[name] == nil {
+				n.set(name, &node{file: &file{}})
+			}
+			n = n.children[name]
+		}
+	}
+	return n
+}
+
+func (n *node) set(name string, child *node) {
+	if n.children == nil {
+		n.children = map[string]*node{}
+	}
+	if n.children[name] = child; child == nil {
+		delete(n.children, name)
+	}
+}
+
+func (m *Model) put(path string, n *node) { m.make(filepath.Dir(path)).set(filepath.Base(path), n) }
+
+// resolve follows the symbolic links in a name as the kernel did; the last only if asked.
+func (m *Model) resolve(name string, last bool) string {
+	const mostLinks = 40
+	path := "/"
+	for links := 0; name != ""; {
+		var component string
+		component, name, _ = strings.Cut(strings.TrimLeft(name, "/"), "/")
+		next := filepath.Join(path, component)
+		n := m.find(next)
+		if n == nil && (name != "" || last) {
+			next = m.follow(next)
+		}
+		if n == nil || n.target == "" || name == "" && !last || links == mostLinks {
+			path = next
+			continue
+		}
+		if links, name = links+1, strings.TrimSuffix(n.target+"/"+name, "/"); filepath.IsAbs(n.target) {
+			path = "/"
+		}
+	}
+	return path
+}
+
+func (m *Model) note(path string, e effect) {
+	if strings.HasPrefix(path, m.before.root) {
+		m.named[maphash.String(m.seed, path)] |= e
+	}
+}
+
+func (m *Model) touch(path string, e effect) {
+	m.make(path).effects |= e
+	m.note(path, e)
+}
+
+// Apply takes in one event of the journal.
+func (m *Model) Apply(e *receipt.Event) {
+	if e.Class != receipt.FSWrite || e.Error != "" || !filepath.IsAbs(e.Path) {
+		return
+	}
+	path := e.Path
+	if e.Source != receipt.FromKernel {
+		path = m.resolve(e.Path, false)
+	}
+	switch e.Op {
+	case "open", "truncate":
+		m.touch(m.resolve(path, true), wrote)
+	case "chmod", "chown", "xattr", "utime":
+		m.touch(path, adjusted)
+		m.touch(m.resolve(path, true), adjusted)
+	case "mkdir", "mknod", "symlink":
+		// What another process has already made inside a new directory stays.
+		m.make(path).file = &file{effects: wrote, target: e.Target}
+		m.note(path, wrote)
+	case "unlink", "rmdir":
+		m.put(path, nil)
+		m.note(path, removed)
+	case "link", "rename":
+		if filepath.IsAbs(e.To) {
+			m.move(e, path, m.resolve(e.To, false))
+		}
+	}
+}
+
+func (m *Model) move(e *receipt.Event, from, to string) {
+	source := m.find(from)
+	if source == nil {
+		source = &node{file: &file{effects: wrote}}
+	}
+	switch {
+	case e.Op == "link":
+		source = &node{file: source.file}
+	case slices.Contains(e.Flags, "exchange"):
+		m.put(from, m.find(to))
+		m.note(from, wrote)
+	default:
+		m.put(from, nil)
+		m.note(from, removed)
+	}
+	m.put(to, source)
+	m.note(to, wrote)
+}

@@ -1,0 +1,230 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce"
+	"github.com/kvitto/kvitto/internal/attest"
+	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/changes"
+	"github.com/kvitto/kvitto/internal/probes"
+	"github.com/kvitto/kvitto/internal/redact"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/internal/version"
+	"github.com/kvitto/kvitto/observe"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// run is the state of one call of Run. Each step fills in the fields after the last's.
+type run struct {
+	Config
+	ctx context.Context
+
+	user    *caller.User
+	dirs    state.Dirs
+	policy  *profiles.Policy
+	plan    *enforce.Plan
+	attest  *attest.Run
+	slot    *state.Slot
+	record  *receipt.Writer
+	receipt *receipt.Receipt
+
+	model    *changes.Model
+	box      *enforce.Box
+	observer *observe.Observer
+
+	deadline    <-chan time.Time // nil without a wall limit
+	interrupted unix.Signal      // the last that was passed on
+	failure     *receipt.Error   // the first error that makes the exit code 125
+}
+
+// resolve checks the input and opens the record. If it fails, it leaves no record.
+func resolve(ctx context.Context, c Config) (_ *run, err error) {
+	r := &run{Config: c, ctx: ctx}
+	started := time.Now()
+	if len(c.Argv) == 0 || c.Argv[0] == "" || strings.Contains(strings.Join(c.Argv, ""), "\x00") {
+		return nil, receipt.Errorf("usage", "there is no command to run").WithHint("for example: kvitto run -- make")
+	}
+	if r.user, err = caller.Current(); err != nil {
+		return nil, err
+	}
+	if r.dirs, err = state.For(r.user.Home); err != nil {
+		return nil, err
+	}
+	if err := r.user.Do(r.resolvePolicy); err != nil {
+		return nil, err
+	}
+	if err := r.checkHost(); err != nil {
+		return nil, err
+	}
+	if err := r.user.Do(r.resolvePlan); err != nil {
+		return nil, errors.Join(err, r.discard())
+	}
+	r.describe(started)
+	if err := r.user.Do(r.openRecord); err != nil {
+		return nil, errors.Join(err, r.discard())
+	}
+	return r, nil
+}
+
+func (r *run) resolvePolicy() (err error) {
+	if r.Workspace, err = filepath.Abs(cmp.Or(r.Workspace, ".")); err != nil {
+		return receipt.Errorf("workspace", "cannot find the workspace: %w", err).WithHint("name it with --workspace")
+	}
+	r.policy, err = profiles.Resolve(profiles.Request{Profiles: r.Profiles, Overrides: r.Overrides, Workspace: r.Workspace, Home: r.user.Home})
+	if err == nil && slices.Contains(r.policy.Observe.Classes, receipt.Egress) {
+		return receipt.Errorf("usage", "the class egress is a gateway's decisions, and this run has no gateway").
+			WithHint("the class net records every connection")
+	}
+	return err
+}
+
+func (r *run) checkHost() error {
+	if os.Geteuid() != 0 {
+		return receipt.Errorf("privileges", "a run needs root, for its cgroups and eBPF").
+			WithHint(`use "sudo kvitto run"; the command still runs as you`)
+	}
+	if len(r.policy.Observe.Classes) > 0 {
+		return observe.Supported()
+	}
+	return nil
+}
+
+func (r *run) resolvePlan() (err error) {
+	cwd, _ := os.Getwd() // if it is gone, the command starts at the top of the workspace
+	if r.plan, err = enforce.NewPlan(r.policy, r.user, r.Workspace, cwd); err != nil {
+		return err
+	}
+	r.attest, err = attest.Prepare(r.dirs, attest.Request{
+		Key: r.Key, Workspace: r.plan.Workspace, Artifacts: r.Artifacts, Agent: r.Agent, Labels: r.Labels,
+	})
+	if err != nil {
+		return err
+	}
+	// Only now, when a variable that held the key is gone from it.
+	r.plan.SetEnvironment(os.Environ())
+	return nil
+}
+
+func (r *run) describe(started time.Time) {
+	var host unix.Utsname
+	_ = unix.Uname(&host) // it cannot fail with a good pointer
+	r.receipt = &receipt.Receipt{
+		ID:        state.NewID(started),
+		Command:   receipt.Command{Argv: r.Argv, Cwd: r.plan.Dir},
+		Workspace: receipt.Workspace{Path: r.plan.Workspace},
+		Identity:  receipt.Identity{UID: r.user.UID, Mode: "root"},
+		Started:   started.UTC(),
+		Host:      receipt.Host{Name: unix.ByteSliceToString(host.Nodename[:]), Kernel: unix.ByteSliceToString(host.Release[:]), Arch: runtime.GOARCH},
+		Build:     receipt.Build{Version: version.String(), Go: runtime.Version(), Probes: probes.Digest()},
+		Policy:    receipt.PolicyRef{Profiles: r.policy.Profiles},
+
+		Containment: receipt.NotStarted,
+		Applied:     receipt.Applied{Limits: r.limits(false)},
+		Outcome:     receipt.Outcome{Kind: receipt.NeverStarted},
+	}
+	r.attest.Describe(r.receipt)
+}
+
+func (r *run) limits(applied bool) (all []receipt.Limit) {
+	for _, key := range profiles.LimitKeys() {
+		if requested, ok := r.policy.Limits.Requested[key]; ok {
+			all = append(all, receipt.Limit{Key: key, Requested: requested, Applied: applied})
+		}
+	}
+	return all
+}
+
+func (r *run) openRecord() (err error) {
+	opts := receipt.Options{JournalLimit: r.policy.Limits.Journal, Secrets: secretsIn(r.plan.Env), OnEvent: r.onEvent}
+	if opts.Policy, err = r.policy.Marshal(); err != nil {
+		return err
+	}
+	if opts.Patterns, err = r.policy.Redact.Compile(); err != nil {
+		return err
+	}
+	if r.Record != "" {
+		if r.Record, err = filepath.Abs(r.Record); err != nil {
+			return err
+		}
+	}
+	if r.slot, err = r.dirs.Claim(r.receipt.ID, r.Record); err != nil {
+		return err
+	}
+	if r.record, err = receipt.Create(r.slot.Dir, opts); err != nil {
+		return recordError(r.slot.Dir, err)
+	}
+	for _, class := range r.policy.Observe.Classes {
+		r.record.Journal().Watch(class, observe.Name)
+	}
+	for _, own := range r.ownFiles() {
+		if err := r.plan.Hide(own.path, own.what); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func recordError(dir string, err error) error {
+	return receipt.Errorf("record", "cannot write the record in %s: %w", dir, err).
+		WithHint("--record takes a new or empty directory that you can write, on a disk with room")
+}
+
+type ownFile struct{ path, what string }
+
+// ownFiles are what the command must neither read nor change.
+func (r *run) ownFiles() []ownFile {
+	all := []ownFile{{r.dirs.State, "kvitto's state directory"}, {r.dirs.Config, "kvitto's configuration"}, {r.slot.Dir, "the record"}}
+	if r.attest.KeyFile != "" {
+		all = append(all, ownFile{r.attest.KeyFile, "the signing key"})
+	}
+	return all
+}
+
+// secretsIn returns the values of the variables whose names say that they are secret.
+func secretsIn(env []string) (values []string) {
+	for _, entry := range env {
+		if name, value, _ := strings.Cut(entry, "="); redact.IsSecretName(name) {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+func (r *run) onEvent(e *receipt.Event) {
+	if r.model != nil {
+		r.model.Apply(e)
+	}
+	if r.OnEvent != nil {
+		r.OnEvent(e)
+	}
+}
+
+// discard takes away a record that no run came of.
+func (r *run) discard() error {
+	return r.user.Do(func() (err error) {
+		if r.record != nil {
+			err = r.record.Discard()
+		}
+		if r.slot != nil {
+			err = errors.Join(err, r.slot.Undo())
+		}
+		if r.attest != nil {
+			err = errors.Join(err, r.attest.Close())
+		}
+		return err
+	})
+}

@@ -1,0 +1,106 @@
+//go:build linux
+
+// Package sandbox runs a command in a sandbox and leaves a signed record of what it did.
+//
+// [Run] is all that "kvitto run" does. It needs Linux 6.1 or later and root; under sudo
+// the command runs as the invoking user, and every path in the [Config] is opened with
+// that user's rights.
+//
+// The sandbox's init is the calling program, started again. This package takes over such
+// a process before main runs, so a program needs no code for it, but the initialisers of
+// its other packages may run there first and must be harmless.
+package sandbox
+
+import (
+	"context"
+	"io"
+	"os"
+
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Config describes one run. Only Argv is required.
+type Config struct {
+	// Argv is the command and its arguments. No shell reads it.
+	Argv []string
+	// Workspace is writable inside. It defaults to the current directory.
+	Workspace string
+	// Profiles are built-in names or files; the default is "tool". Overrides comes after them.
+	Profiles  []string
+	Overrides profiles.Layer
+
+	// A nil stream is /dev/null.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+
+	// Record is an empty or missing directory; the default is under the state directory.
+	Record string
+	// Capture keeps stdout and stderr in the record too.
+	Capture bool
+	// Key is the signing key: a file, "env:NAME" or "fd:N". The default is the user's own.
+	Key string
+	// Artifacts are globs of workspace files to attest.
+	Artifacts []string
+	// Agent and Labels, which are KEY=VALUE, attribute the run.
+	Agent  string
+	Labels []string
+
+	// Signals are handled as a shell's job would: SIGTERM and SIGHUP end the run, SIGTSTP
+	// stops the tree and then this process, and others go to the command's process group.
+	Signals <-chan os.Signal
+	// OnEvent sees each event as it is journaled, on another goroutine. It must be quick,
+	// and must not keep the pointer.
+	OnEvent func(*receipt.Event)
+	// OnProgress is told how much of the workspace a comparison of changes has read.
+	OnProgress func(files int, bytes int64)
+}
+
+// Result is a run's record.
+type Result struct {
+	// Dir is the record's directory.
+	Dir     string
+	Receipt *receipt.Receipt
+
+	failed bool
+}
+
+// Run runs the command and waits until no process of it is left. When ctx ends, the run is
+// stopped as by SIGTERM.
+//
+// A command that fails is no error: see [Result.ExitCode]. An error, which is a
+// [*receipt.Error], means that kvitto refused, failed, or lost evidence that the policy
+// requires. The Result is nil only if no record was left.
+func Run(ctx context.Context, c Config) (*Result, error) {
+	r, err := resolve(ctx, c)
+	if err != nil {
+		return nil, receipt.AsError(err)
+	}
+	for _, step := range []func() error{r.prepare, r.observe, r.raise} {
+		if err := step(); err != nil {
+			return r.refuse(err)
+		}
+	}
+	if err := r.announce(); err != nil {
+		return nil, receipt.AsError(err)
+	}
+	r.wait(r.box.Start())
+	return r.settle()
+}
+
+// ExitCode returns the first that applies: 125 if Run returned an error, 124 at the
+// deadline, 126 or 127 as a shell does, 128 plus the command's signal, or its own code.
+func (r *Result) ExitCode() int {
+	if r == nil || r.failed {
+		return 125
+	}
+	switch stop, outcome := r.Receipt.StoppedBy, r.Receipt.Outcome; {
+	case stop != nil && *stop == receipt.StoppedByWall:
+		return 124
+	case outcome.Kind == receipt.Signaled:
+		return 128 + outcome.Signal
+	case outcome.Code != nil:
+		return *outcome.Code
+	}
+	return 125
+}

@@ -1,0 +1,186 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"errors"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/kvitto/kvitto/observe"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// refuse closes the record of a command that was never started.
+func (r *run) refuse(cause error) (*Result, error) {
+	r.fail(cause)
+	r.warn("cleanup", r.release())
+	r.receipt.Phase = receipt.Refused
+	return r.seal()
+}
+
+// settle accounts for a run that is over.
+func (r *run) settle() (*Result, error) {
+	r.receipt.Phase = receipt.Settled
+	r.confirmEmpty()
+	var observed observe.Result
+	if r.observer != nil {
+		observed = r.observer.Finish()
+	}
+	r.receipt.Usage = r.box.Usage()
+	r.receipt.Usage.PausedSeconds = new(observed.Paused.Seconds())
+	r.noteOutcome()
+	r.noteHits(observed)
+	r.fail(r.drain())
+	r.warn("cleanup", r.release())
+	if r.model != nil {
+		r.compareWorkspace()
+	}
+	return r.seal()
+}
+
+func (r *run) confirmEmpty() {
+	empty := r.box.WaitEmpty(time.Second)
+	if !empty {
+		r.box.Kill()
+		empty = r.box.WaitEmpty(deathWait)
+	}
+	if r.receipt.Lifetime.TreeEmpty = &empty; empty {
+		return
+	}
+	for _, class := range r.policy.Observe.Classes {
+		r.record.Journal().AddGap(class, receipt.Gap{Reason: receipt.TreeNotEmpty})
+	}
+	r.fail(receipt.Errorf("tree_not_empty", "a process of the run was killed and has not ended").
+		WithHint(`it may be stuck on a dead mount; "sudo kvitto gc" frees its cgroup once it has gone`))
+}
+
+func (r *run) noteOutcome() {
+	outcome := r.box.Outcome()
+	r.receipt.Outcome = outcome
+	switch {
+	case outcome.Kind == receipt.UnknownOutcome:
+		r.fail(receipt.Errorf("init", "the sandbox's init ended without saying how the command did").WithHint("report it as a bug"))
+	case outcome.Kind == receipt.ExecError:
+		r.receipt.Errors = append(r.receipt.Errors, *r.execError(outcome))
+	case r.receipt.StoppedBy != nil:
+	case r.policy.Limits.Memory > 0 && isTrue(r.box.Hit("memory")) && (outcome.Code == nil || *outcome.Code != 0):
+		r.receipt.StoppedBy = new(receipt.StoppedByMemory)
+	case outcome.Kind == receipt.Signaled && outcome.Signal == int(r.interrupted):
+		r.receipt.StoppedBy = new(receipt.StoppedBySignal)
+	}
+}
+
+func (r *run) execError(outcome receipt.Outcome) *receipt.Error {
+	name := r.Argv[0]
+	if *outcome.Code == 126 {
+		return receipt.Errorf("exec", "cannot execute %s: %s", name, outcome.Error).
+			WithHint("it must be an executable program, or a script that begins with #!")
+	}
+	e := receipt.Errorf("exec", "%s: command not found in the sandbox", name).WithHint("check its spelling; no shell reads the command")
+	_ = r.user.Do(func() error {
+		path, err := exec.LookPath(name)
+		if err != nil {
+			return err
+		}
+		if path, err = filepath.Abs(path); err == nil && r.plan.Shows(path) {
+			e.Hint = path + " is there, so its interpreter or the target of its link is not; grant that with --ro"
+		} else {
+			e.Hint = "on the host it is " + path + "; grant the directory that it is installed in with --ro"
+		}
+		return nil
+	})
+	return e
+}
+
+func (r *run) noteHits(observed observe.Result) {
+	for i := range r.receipt.Applied.Limits {
+		switch limit := &r.receipt.Applied.Limits[i]; limit.Key {
+		case "wall":
+			limit.Hit = new(r.receipt.StoppedBy != nil && *r.receipt.StoppedBy == receipt.StoppedByWall)
+		case "journal": // known when the journal is closed
+		case "disk":
+			if limit.Hit = r.box.Hit("disk"); limit.Hit == nil {
+				limit.Hit = observed.StorageFull
+			}
+		default:
+			limit.Hit = r.box.Hit(limit.Key)
+		}
+	}
+}
+
+// release frees what the run holds in the kernel.
+func (r *run) release() (err error) {
+	if r.observer != nil {
+		err = r.observer.Close()
+	}
+	if r.box != nil {
+		err = errors.Join(err, r.box.Close())
+	}
+	return err
+}
+
+// seal closes the ledgers, holds them against what was required, and signs.
+func (r *run) seal() (*Result, error) {
+	r.receipt.Ended = new(time.Now().UTC())
+	err := r.user.Do(func() error {
+		r.record.Finish(r.receipt)
+		if r.receipt.Phase == receipt.Settled {
+			r.checkCoverage()
+		}
+		if err := errors.Join(r.attest.Seal(r.record, r.receipt), r.attest.Close()); err != nil {
+			return receipt.Errorf("record", "cannot seal the record in %s: %w", r.slot.Dir, err).WithHint("free some space on its disk")
+		}
+		r.slot.Settled()
+		return nil
+	})
+	r.fail(err)
+	// The receipt's copy is the redacted one.
+	for i, e := range r.receipt.Errors {
+		if r.failure == nil && e.Code == "artifact" || r.failure != nil && e.Code == r.failure.Code {
+			r.failure = &r.receipt.Errors[i]
+			break
+		}
+	}
+	result := &Result{Dir: r.slot.Dir, Receipt: r.receipt, failed: r.failure != nil}
+	if result.failed {
+		return result, r.failure
+	}
+	return result, nil
+}
+
+func (r *run) checkCoverage() {
+	capped := false
+	for _, class := range receipt.Classes() {
+		c := r.receipt.Coverage[class]
+		capped = capped || slices.ContainsFunc(c.Gaps, func(g receipt.Gap) bool { return g.Reason == receipt.JournalCap })
+		if c.Status != receipt.Complete && slices.Contains(r.policy.Observe.Require, class) {
+			r.fail(evidenceError(class, c.Gaps[0].Reason))
+		}
+	}
+	for i, limit := range r.receipt.Applied.Limits {
+		if limit.Key == "journal" {
+			r.receipt.Applied.Limits[i].Hit = &capped
+		}
+	}
+}
+
+// fail lists an error that makes the run a failure of kvitto's.
+func (r *run) fail(err error) {
+	if err == nil {
+		return
+	}
+	e := receipt.AsError(err)
+	if r.receipt.Errors = append(r.receipt.Errors, *e); r.failure == nil {
+		r.failure = e
+	}
+}
+
+// warn lists an error that leaves the command's exit code as it is.
+func (r *run) warn(code string, err error) {
+	if err != nil {
+		r.receipt.Errors = append(r.receipt.Errors, *receipt.Errorf(code, "%w", err))
+	}
+}

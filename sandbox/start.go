@@ -1,0 +1,102 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/kvitto/kvitto/enforce"
+	"github.com/kvitto/kvitto/observe"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// FreeLeftovers kills and removes the cgroups of runs whose supervisor died, and frees
+// their rings. It returns the cgroups' paths. Every run begins with it.
+func FreeLeftovers() ([]string, error) {
+	paths, ids, err := enforce.FreeLeftovers()
+	return paths, errors.Join(err, observe.Forget(ids))
+}
+
+// prepare clears up after crashed runs, notes the workspace and makes the cgroups.
+func (r *run) prepare() (err error) {
+	// What cannot be cleared is no fault of this run's; "kvitto gc" says why.
+	_, _ = FreeLeftovers()
+	_ = r.user.Do(func() error { _, err := r.attest.Sweep(); return err })
+	if r.policy.Observe.Changes {
+		if err := r.noteWorkspace(); err != nil {
+			return err
+		}
+	}
+	r.box, err = r.plan.Prepare(r.receipt.ID)
+	return err
+}
+
+// observe attaches the probes to the still empty cgroup.
+func (r *run) observe() (err error) {
+	o := r.policy.Observe
+	if len(o.Classes) == 0 {
+		return nil
+	}
+	r.observer, err = observe.Start(observe.Config{
+		Journal: r.record.Journal(), Classes: o.Classes, CgroupFD: r.box.CgroupFD(),
+		Buffer: uint32(o.Buffer), Pause: o.OnOverflow == profiles.Pause, Explain: r.plan.Explain,
+	})
+	return err
+}
+
+// raise has the walls built and tested, and the probes proven by the init's canary.
+func (r *run) raise() error {
+	command := enforce.Command{Argv: r.Argv, Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr}
+	command.SocketCanary = slices.Contains(r.policy.Observe.Classes, receipt.Net)
+	for i, name := range []string{receipt.StdoutFile, receipt.StderrFile} {
+		if !r.Capture {
+			break
+		}
+		if err := r.user.Do(func() (err error) { command.Copies[i], err = r.record.Capture(name); return err }); err != nil {
+			return recordError(r.slot.Dir, err)
+		}
+	}
+	walls, err := r.box.Raise(command)
+	if err != nil {
+		return err
+	}
+	if r.observer != nil {
+		if err := r.observer.Confirm(walls.IPv6, walls.Storage); err != nil {
+			return err
+		}
+	}
+	if lacking := r.missingEvidence(); lacking != nil {
+		return lacking
+	}
+	walls.Applied.Limits = r.limits(true)
+	r.receipt.Applied, r.receipt.Containment = walls.Applied, walls.Containment
+	r.receipt.Outcome.Kind = receipt.UnknownOutcome
+	return nil
+}
+
+// announce writes the receipt as running, so that no command runs without a trace.
+func (r *run) announce() error {
+	if err := r.user.Do(func() error { return r.record.Save(r.receipt) }); err != nil {
+		return errors.Join(recordError(r.slot.Dir, err), r.release(), r.discard())
+	}
+	return nil
+}
+
+// missingEvidence says which required class can no longer be complete, if any.
+func (r *run) missingEvidence() *receipt.Error {
+	for _, class := range r.policy.Observe.Require {
+		if reason, found := r.record.Journal().FirstGap(class); found {
+			return evidenceError(class, reason)
+		}
+	}
+	return nil
+}
+
+func evidenceError(class receipt.Class, reason receipt.Reason) *receipt.Error {
+	why := reason.Explain()
+	e := receipt.Errorf("evidence_lost", "%s is required and is not complete (%s): %s", class, reason, why.Meaning).WithHint("%s", why.Remedy)
+	e.Retry = reason == receipt.RingFull || reason == receipt.ProbeSkipped || reason == receipt.HelperFailed
+	return e
+}

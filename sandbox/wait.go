@@ -1,0 +1,125 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const (
+	// grace is the time between SIGTERM and SIGKILL.
+	grace = 2 * time.Second
+	// deathWait is how long killed processes get to leave the kernel.
+	deathWait = 10 * time.Second
+	// watchEvery is how often the limits' counters and the required classes are looked at.
+	watchEvery = 20 * time.Millisecond
+)
+
+// wait returns when the tree is dead, or should have been long ago.
+func (r *run) wait(ended <-chan struct{}) {
+	if wall := r.policy.Limits.Wall; wall > 0 {
+		r.deadline = time.After(wall)
+	}
+	var watch <-chan time.Time
+	if limits := r.policy.Limits; limits.Memory > 0 || limits.Disk > 0 || len(r.policy.Observe.Require) > 0 {
+		ticker := time.NewTicker(watchEvery)
+		defer ticker.Stop()
+		watch = ticker.C
+	}
+	for r.receipt.StoppedBy == nil {
+		select {
+		case <-ended:
+			return
+		case <-r.deadline:
+			r.receipt.StoppedBy = new(receipt.StoppedByWall)
+		case <-r.ctx.Done():
+			r.receipt.StoppedBy = new(receipt.StoppedBySignal)
+		case signal := <-r.Signals:
+			r.receipt.StoppedBy = r.onSignal(signal)
+		case <-watch:
+			r.receipt.StoppedBy = r.watch()
+		}
+	}
+	r.stop(ended)
+}
+
+// stop ends the tree. One that is out of memory or out of sight gets no grace.
+func (r *run) stop(ended <-chan struct{}) {
+	if cause := *r.receipt.StoppedBy; cause == receipt.StoppedByWall || cause == receipt.StoppedBySignal {
+		r.box.Terminate()
+		select {
+		case <-ended:
+			return
+		case <-time.After(grace):
+		}
+	}
+	r.box.Kill()
+	select {
+	case <-ended:
+	case <-time.After(deathWait):
+	}
+}
+
+func (r *run) onSignal(signal os.Signal) *receipt.StopCause {
+	switch number, _ := signal.(unix.Signal); number {
+	case 0:
+		if signal == nil { // the channel was closed
+			r.Signals = nil
+		}
+	case unix.SIGTERM, unix.SIGHUP:
+		return new(receipt.StoppedBySignal)
+	case unix.SIGTSTP:
+		r.box.SignalAll(unix.SIGSTOP)
+		_ = unix.Tgkill(os.Getpid(), unix.Gettid(), unix.SIGSTOP) // returns when we are continued
+		r.box.SignalAll(unix.SIGCONT)
+	default:
+		if number != unix.SIGWINCH {
+			r.interrupted = number
+		}
+		r.box.Signal(number)
+	}
+	return nil
+}
+
+func (r *run) watch() *receipt.StopCause {
+	if r.policy.Limits.Disk > 0 {
+		r.box.Hit("disk") // it remembers
+	}
+	if r.policy.Limits.Memory > 0 && isTrue(r.box.Hit("memory")) {
+		return new(receipt.StoppedByMemory)
+	}
+	if len(r.policy.Observe.Require) > 0 {
+		if r.observer.Check(); r.missingEvidence() != nil {
+			return new(receipt.StoppedByEvidence)
+		}
+	}
+	return nil
+}
+
+func isTrue(b *bool) bool { return b != nil && *b }
+
+// drain waits for the command's output to reach its reader, but not past the deadline or
+// a signal.
+func (r *run) drain() error {
+	giveUp, drained := make(chan struct{}), make(chan error)
+	go func() { drained <- r.box.Drain(giveUp) }()
+	for stopped := r.receipt.StoppedBy != nil; !stopped; {
+		select {
+		case err := <-drained:
+			return err
+		case <-r.deadline:
+			stopped = true
+		case <-r.ctx.Done():
+			stopped = true
+		case signal := <-r.Signals:
+			stopped = signal != unix.SIGWINCH
+		}
+	}
+	close(giveUp)
+	return <-drained
+}
