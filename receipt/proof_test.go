@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	rt "github.com/kvitto/kvitto/internal/recordtest"
@@ -37,6 +38,28 @@ func TestEveryEventCanBeProven(t *testing.T) {
 		if _, err := record.Prove(uint64(size)); err == nil {
 			t.Errorf("event %d of %d was proven", size, size)
 		}
+	}
+}
+
+func TestProofOfABadRecord(t *testing.T) {
+	key := rt.NewKey(t)
+	record := rt.Good(t, key)
+	data, err := record.Prove(0)
+	rt.Must(t, err)
+	for want, change := range map[string]func(*receipt.Receipt){
+		"it names no gap":       netLedger(func(c *receipt.Coverage) { c.Status = receipt.Partial }),
+		"is not in the journal": func(r *receipt.Receipt) { r.Journal.Events = new(uint64(1<<63 - 1)) },
+	} {
+		proof, err := receipt.ReadProof(bytes.NewReader(data))
+		rt.Must(t, err)
+		change(proof.Receipt)
+		if v := proof.Verify(key.Trusted); v.Verdict != receipt.Tampered || !strings.Contains(v.Problem.Message, want) {
+			t.Errorf("got %+v, want %s", v, want)
+		}
+	}
+	appendTo(t, record.Path, receipt.JournalFile, "\n")
+	if _, err := record.Prove(0); err == nil || receipt.AsError(err).Code != string(receipt.Tampered) {
+		t.Errorf("a tampered record gives %v", err)
 	}
 }
 

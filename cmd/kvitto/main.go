@@ -34,6 +34,9 @@ type verb struct {
 	define func(*pflag.FlagSet) action
 }
 
+// exitFailed is the exit code of "run" when kvitto itself refused or failed.
+const exitFailed = 125
+
 // action carries out a verb. An exitCode error ends the program silently with that code.
 type action func(args []string) error
 

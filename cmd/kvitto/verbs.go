@@ -3,9 +3,17 @@ package main
 // verbs lists the subcommands in the order in which help shows them.
 func verbs() []verb {
 	return []verb{
+		runVerb(),
 		runsVerb(),
 		showVerb(),
 		eventsVerb(),
+		verifyVerb(),
+		gateVerb(),
+		exportVerb(),
+		reportVerb(),
+		compareVerb(),
+		keygenVerb(),
+		gcVerb(),
 		versionVerb(),
 	}
 }

@@ -95,6 +95,10 @@ func Load(path string) (*Rules, error) {
 	if err != nil {
 		return nil, receipt.Errorf("rules", "cannot read the rules: %w", err).WithHint("--rules takes a TOML file; docs/gate.md has an example")
 	}
+	// A download that failed, or a CI variable that is not set, must not drop every rule.
+	if len(bytes.Trim(data, "\ufeff \t\r\n")) == 0 {
+		return nil, receipt.Errorf("rules", "%s is empty", path).WithHint("for the default rules alone, drop --rules")
+	}
 	return parse(path, data)
 }
 

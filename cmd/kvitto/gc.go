@@ -1,0 +1,151 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/internal/units"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+type gcFlags struct {
+	olderThan, maxSize, key string
+	hold, release           []string
+	holds, dryRun           bool
+}
+
+func gcVerb() verb {
+	return verb{
+		name: "gc", args: "[flags]", does: "Close the records of crashed runs, free what they left, and remove old records",
+		details: "The next run also closes and frees; freeing cgroups needs root. No record is removed without\n" +
+			"--older-than or --max-size, and never one that is held or that --record put elsewhere.",
+		examples: []string{"kvitto gc --hold last", "kvitto gc --older-than 90d --max-size 10GiB --dry-run"},
+		define: func(flags *pflag.FlagSet) action {
+			var f gcFlags
+			flags.StringVar(&f.olderThan, "older-than", "", "remove records that ended more than `AGE` ago")
+			flags.StringVar(&f.maxSize, "max-size", "", "remove the oldest records until the rest fit in `SIZE`")
+			flags.BoolVar(&f.dryRun, "dry-run", false, "only say which records would be removed")
+			flags.StringArrayVar(&f.hold, "hold", nil, "keep `RUN` until it is released; repeatable")
+			flags.StringArrayVar(&f.release, "release", nil, "end the hold on `RUN`; repeatable")
+			flags.BoolVar(&f.holds, "holds", false, "list the held runs")
+			flags.StringVar(&f.key, "key", "", "sign abandoned records with `KEY` instead of your own")
+			return func(args []string) error {
+				if err := noArguments(args); err != nil {
+					return err
+				}
+				return f.collect()
+			}
+		},
+	}
+}
+
+func (f *gcFlags) collect() error {
+	retention, err := f.retention()
+	if err != nil {
+		return err
+	}
+	// A hold that cannot be placed must stop the removal that it was to guard against.
+	if err := withState(f.changeHolds); err != nil {
+		return err
+	}
+	var errs []error
+	if !f.dryRun {
+		errs = append(errs, freeLeftovers(os.Stdout), withState(f.sweep))
+	}
+	if f.olderThan != "" || f.maxSize != "" {
+		errs = append(errs, withState(func(dirs state.Dirs) error { return prune(dirs, retention) }))
+	}
+	return errors.Join(errs...)
+}
+
+func (f *gcFlags) retention() (r state.Retention, err error) {
+	if r.DryRun = f.dryRun; r.DryRun && (len(f.hold)+len(f.release) > 0 || f.olderThan+f.maxSize == "") {
+		return r, receipt.Errorf("usage", "--dry-run goes with --older-than or --max-size, and changes no hold").
+			WithHint("for example: kvitto gc --older-than 90d --dry-run")
+	}
+	// Elsewhere a bare number is seconds or bytes. Here that guess would remove everything.
+	for _, text := range []string{f.olderThan, f.maxSize} {
+		if text != "" && text[len(text)-1] <= '9' {
+			return r, receipt.Errorf("usage", "%q has no unit", text).WithHint("for example: --older-than 90d, --max-size 10GiB")
+		}
+	}
+	if f.olderThan != "" {
+		age, err := units.ParseDuration(f.olderThan)
+		if err != nil {
+			return r, receipt.Errorf("usage", "--older-than: %w", err).WithHint("for days, write 90d")
+		}
+		r.EndedAfter = time.Now().Add(-age)
+	}
+	if f.maxSize != "" {
+		if r.MaxSize, err = units.ParseSize(f.maxSize); err != nil {
+			return r, receipt.Errorf("usage", "--max-size: %w", err)
+		}
+	}
+	return r, nil
+}
+
+func (f *gcFlags) changeHolds(dirs state.Dirs) error {
+	for _, change := range []struct {
+		runs  []string
+		apply func(id string) error
+		done  string
+	}{{f.hold, dirs.Hold, "held"}, {f.release, dirs.Release, "released"}} {
+		for _, run := range change.runs {
+			record, err := dirs.Find(run)
+			if err == nil {
+				err = change.apply(record.Receipt.ID)
+			}
+			if err != nil {
+				return err
+			}
+			fmt.Println(change.done, inert.Text(record.Receipt.ID))
+		}
+	}
+	if !f.holds {
+		return nil
+	}
+	held, err := dirs.Held()
+	for _, id := range held {
+		fmt.Println(inert.Text(id))
+	}
+	return err
+}
+
+func (f *gcFlags) sweep(dirs state.Dirs) error {
+	sweep := dirs.Sweep
+	if f.key != "" {
+		signer, _, err := dirs.Signer(f.key)
+		if err != nil {
+			return err
+		}
+		defer signer.Close()
+		sweep = func() ([]string, error) { return dirs.SweepWith(signer) }
+	}
+	abandoned, err := sweep()
+	for _, id := range abandoned {
+		fmt.Printf("abandoned %s\n", inert.Text(id))
+	}
+	return err
+}
+
+func prune(dirs state.Dirs, retention state.Retention) error {
+	removed, left, err := dirs.Prune(retention)
+	done := "removed"
+	if retention.DryRun {
+		done = "would remove"
+	}
+	for _, record := range removed {
+		fmt.Printf("%s %s (%s)\n", done, inert.Text(record.ID), units.Size(record.Size))
+	}
+	if err == nil && retention.MaxSize > 0 && left > retention.MaxSize {
+		fmt.Fprintf(os.Stderr, "kvitto: %s remain, in records that are held, unfinished or unreadable\n", units.Size(left))
+		return exitCode(exitNo)
+	}
+	return err
+}
