@@ -113,6 +113,10 @@ func foldName(name string, temporary bool) string {
 			return g.prefix + "*" + suffix
 		}
 	}
+	// Python tries the directory out with eight random characters and no prefix.
+	if temporary && len(name) == 8 && strings.ContainsAny(name, digits+"_") && strings.Trim(name, digits+"_abcdefghijklmnopqrstuvwxyz") == "" {
+		return "*"
+	}
 	if !temporary && !saysTemporary(name) {
 		return name
 	}

@@ -12,6 +12,7 @@ func TestFoldPath(t *testing.T) {
 		"/tmp/tmpk_2x9qpz":                                "/tmp/tmp*",
 		"/tmp/go-build2837461/b001/x.test":                "/tmp/go-build*/b*/x.test",
 		"/tmp/pytest-of-me/pytest-12/db":                  "/tmp/pytest-of-me/pytest-*/db",
+		"/tmp/qk_zjwx4":                                   "/tmp/*",
 		"/tmp/main-9fa3c1.o":                              "/tmp/main-*.o",
 		"/dev/shm/sem.xKqPzr":                             "/dev/shm/sem.*",
 		"/src/app/sedQ1xZab":                              "./sed*",

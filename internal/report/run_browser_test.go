@@ -14,6 +14,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/recordtest"
 	"github.com/kvitto/kvitto/internal/scenario"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -125,7 +126,7 @@ func TestAGapWeakensTheWords(t *testing.T) {
 func TestCutNamesAndAttemptsWeakenTheWords(t *testing.T) {
 	b := open(t, signed(t, run{Events: []receipt.Event{{Class: receipt.FSWrite, Op: "open", Path: ".../a", Truncated: true, Result: "unknown"}}}))
 	b.expectIn("#files .tally", "At least 1 path written, or tried with an unknown result.")
-	b.expectIn("#writes", "result unknown for 1")
+	b.expect("#writes", "FILE WRITES 0 to 1 result unknown for 1")
 }
 
 func TestWhatWasNotObservedIsNotNone(t *testing.T) {
@@ -150,6 +151,22 @@ func TestAnUnverifiedRecordOnlyClaims(t *testing.T) {
 	b.expect(".card .word", "Tampered | Claims complete | Exit 0")
 	b.expect(".amount", "4 claimed | 3 claimed | none claimed | 3 claimed")
 	b.expect(".good", "")
+}
+
+func TestRunsThatDidNotSettle(t *testing.T) {
+	key := recordtest.NewKey(t)
+	start := func() *recordtest.Draft { return recordtest.Start(t, "", recordtest.Observed()...) }
+	running, abandoned := start().Add(recordtest.Build()...).Crash(), start().Add(recordtest.Build()...).Crash()
+	must(key.Abandon(abandoned.Dir))(t)
+	for want, record := range map[string]*receipt.Record{
+		"Verified | Not observed | Refused | not observed": start().Refuse().Sign(key),
+		"Incomplete | Gaps | Running | 3 claimed":          recordtest.Open(t, running.Dir),
+		"Verified | Gaps | Abandoned | at least 3":         recordtest.Open(t, abandoned.Dir),
+	} {
+		b := open(t, must(New([]*receipt.Record{record}, key.Trusted))(t))
+		b.expect(".card .word, #writes .amount", want)
+		b.expect("#outcome.good, #wholeness.good", "")
+	}
 }
 
 func TestACutPageSaysSo(t *testing.T) {

@@ -49,6 +49,7 @@ func TestPageOfManyRuns(t *testing.T) {
 			runs[i].Policy = `{"other": true}`
 		}
 	}
+	runs[4].Events = append(runs[4].Events, receipt.Event{Class: receipt.Net, Op: "connect", Error: "EINPROGRESS"})
 	runs[4].Lost, runs[6].Key = receipt.FSWrite, stranger
 	b := open(t, signed(t, runs...))
 	const ids, writes = ".run .started code", ".run td:nth-child(8)"
@@ -70,6 +71,9 @@ func TestPageOfManyRuns(t *testing.T) {
 		if r := rows[id]; strings.Join([]string{r["writes"], r["writes_certainty"], r["fs.write"], r["outlier"]}, ",") != want {
 			t.Errorf("%s: got %v, want %s", id, r, want)
 		}
+	}
+	if r := rows["gap"]; r["connections"]+r["connections_certainty"]+r["connections_result_unknown"] != "0at least1" {
+		t.Errorf("a connect that only began: got %v", r)
 	}
 	b.search("untrusted")
 	b.expect(ids, "stranger")

@@ -11,8 +11,9 @@ function csvCell(value) {
 
 function csvRecord(run) {
   const figures = FIGURES.flatMap(({ key, classes }) => {
-    const worth = certainty(run, classes), { n, unsure } = worth === "not observed" ? {} : run.counts[key];
-    return [[key, n], [`${key}_certainty`, worth], [`${key}_result_unknown`, unsure]];
+    const { n, unsure } = run.counts[key], worth = certainty(run, classes, !unsure);
+    const known = (value) => (worth === "not observed" ? null : value);
+    return [[key, known(n - unsure)], [`${key}_certainty`, worth], [`${key}_result_unknown`, known(unsure)]];
   });
   return [
     ["id", run.id], ["started", run.started], ["policy", `sha256:${run.group.policy}`], ["profiles", run.group.profiles.join(" ")],

@@ -4,8 +4,9 @@ function runColumns() {
   const figure = ({ key, title, classes }) => ({
     key, title, numeric: true, value: (run) => (certainty(run, classes) === "not observed" ? -1 : run.counts[key].n),
     cell(run) {
-      const worth = certainty(run, classes), { n, unsure } = run.counts[key];
-      return [el(worth === "exact" && n ? "span" : "span.muted", counted(worth, n)), unsure > 0 && el(".muted", `${number(unsure)} unconfirmed`)];
+      const worth = certainty(run, classes), count = run.counts[key];
+      return [el(worth === "exact" && count.n ? "span" : "span.muted", figureText(worth, count)),
+        count.unsure > 0 && el(".muted", `${number(count.unsure)} unknown`)];
     },
   });
   return [

@@ -25,10 +25,10 @@ function containment(run) {
 
 function figures(run) {
   return el(".figures", FIGURES.map(({ key, title, classes }) => {
-    const { n, unsure, failed } = run.counts[key];
+    const { unsure, failed } = run.counts[key];
     const worth = certainty(run, classes);
     return el(worth === "exact" ? ".figure" : ".figure.weak", { id: key },
-      el(".label", title), el(".amount", counted(worth, n)),
+      el(".label", title), el(".amount", figureText(worth, run.counts[key])),
       unsure > 0 && el(".muted", `result unknown for ${counted(worth, unsure)}`),
       failed > 0 && el(".muted", `and ${counted(worth, failed)} failed or refused`));
   }));

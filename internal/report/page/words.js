@@ -67,6 +67,11 @@ function counted(worth, n, noun) {
   return "not observed";
 }
 
+// figureText words one of FIGURES, in which a call of unknown result may or may not count.
+function figureText(worth, { n, unsure }) {
+  return worth === "exact" && unsure ? `${number(n - unsure)} to ${number(n)}` : counted(worth, n - unsure);
+}
+
 function statusPill(run, c) {
   if (c.status === "off") return pill("off", "off");
   if (c.status === "complete") return isVerified(run) ? pill("good", "complete") : pill("off", "claims complete");
