@@ -46,6 +46,8 @@ type Config struct {
 	// Explain is given each failed call and may set its Denied. For one in fs.deny it
 	// reports whether it belongs there, or named a file that is simply missing.
 	Explain func(*receipt.Event) bool
+	// Witness, if set, sees each event before the journal redacts it.
+	Witness func(*receipt.Event)
 }
 
 // kernelSide is what an Observer asks of [loader.Run].
@@ -131,6 +133,9 @@ func (o *Observer) deliver(raw []byte, e *receipt.Event) {
 	default:
 		if verdict == nameless {
 			o.Journal.AddGap(e.Class, gapAt(receipt.NameUnreadable, e.Time))
+		}
+		if o.Witness != nil {
+			o.Witness(e)
 		}
 		o.Journal.Append(e)
 	}

@@ -149,7 +149,7 @@ func (r *run) limits(applied bool) (all []receipt.Limit) {
 }
 
 func (r *run) openRecord() (err error) {
-	opts := receipt.Options{JournalLimit: r.policy.Limits.Journal, Secrets: secretsIn(r.plan.Env), OnEvent: r.onEvent}
+	opts := receipt.Options{JournalLimit: r.policy.Limits.Journal, Secrets: secretsIn(r.plan.Env), OnEvent: r.OnEvent}
 	if opts.Policy, err = r.policy.Marshal(); err != nil {
 		return err
 	}
@@ -202,15 +202,6 @@ func secretsIn(env []string) (values []string) {
 		}
 	}
 	return values
-}
-
-func (r *run) onEvent(e *receipt.Event) {
-	if r.model != nil {
-		r.model.Apply(e)
-	}
-	if r.OnEvent != nil {
-		r.OnEvent(e)
-	}
 }
 
 // discard takes away a record that no run came of.

@@ -33,7 +33,11 @@ func (r *run) settle() (*Result, error) {
 	r.receipt.Usage.PausedSeconds = new(observed.Paused.Seconds())
 	r.noteOutcome()
 	r.noteHits(observed)
-	r.fail(r.drain())
+	if err := r.drain(); r.receipt.StoppedBy == nil {
+		r.fail(err)
+	} else {
+		r.warn("output", err)
+	}
 	r.warn("cleanup", r.release())
 	if r.model != nil {
 		r.compareWorkspace()

@@ -39,10 +39,14 @@ func (r *run) observe() (err error) {
 	if len(o.Classes) == 0 {
 		return nil
 	}
-	r.observer, err = observe.Start(observe.Config{
+	config := observe.Config{
 		Journal: r.record.Journal(), Classes: o.Classes, CgroupFD: r.box.CgroupFD(),
 		Buffer: uint32(o.Buffer), Pause: o.OnOverflow == profiles.Pause, Explain: r.plan.Explain,
-	})
+	}
+	if r.model != nil {
+		config.Witness = r.model.Apply
+	}
+	r.observer, err = observe.Start(config)
 	return err
 }
 

@@ -1,0 +1,169 @@
+//go:build linux
+
+// Package rig runs the real kvitto, on the real kernel, in a throwaway home.
+package rig
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/testenv"
+)
+
+// User is the id of the user behind sudo. No account need have it.
+const User = 60321
+
+// Kvitto and Subject are the programs, in a directory that every user can read.
+var Kvitto, Subject string
+
+// Main is a TestMain. It takes the programs from $KVITTO_TEST_BIN, or else builds them.
+func Main(m *testing.M) {
+	bin, err := os.MkdirTemp("", "kvitto-bin-")
+	Kvitto, Subject = filepath.Join(bin, "kvitto"), filepath.Join(bin, "subject")
+	if err = errors.Join(err, os.Chmod(bin, 0o755)); err == nil && os.Geteuid() == 0 {
+		err = install(bin)
+	}
+	code := 1
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "cannot get the programs under test:", err)
+	} else {
+		code = m.Run()
+	}
+	_ = os.RemoveAll(bin)
+	os.Exit(code)
+}
+
+func install(bin string) error {
+	from := os.Getenv("KVITTO_TEST_BIN")
+	if from == "" {
+		build := exec.Command("go", "build", "-o", bin+"/", "github.com/kvitto/kvitto/cmd/kvitto", "github.com/kvitto/kvitto/test/subject")
+		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+		return build.Run()
+	}
+	return exec.Command("cp", from+"/kvitto", from+"/subject", bin).Run()
+}
+
+// Host is one test's corner of the machine.
+type Host struct {
+	*testing.T
+	// Dir holds the others, and is not granted.
+	Dir, Home, Workspace, State string
+	// UID is 0, or User if kvitto is started as by sudo.
+	UID int
+	// Env is kvitto's whole environment.
+	Env []string
+
+	records int
+}
+
+// New returns a host on which kvitto is started as by sudo.
+func New(t *testing.T) *Host { return newHost(t, User) }
+
+// Each runs f under sudo and as root itself.
+func Each(t *testing.T, f func(*Host)) {
+	for name, uid := range map[string]int{"sudo": User, "root": 0} {
+		t.Run(name, func(t *testing.T) { f(newHost(t, uid)) })
+	}
+}
+
+func newHost(t *testing.T, uid int) *Host {
+	t.Helper()
+	testenv.Root(t)
+	dir, err := os.MkdirTemp("", "kvitto-test-") //nolint:usetesting // TempDir's parent is closed to User.
+	h := &Host{T: t, UID: uid, Dir: dir, Home: dir + "/home", Workspace: dir + "/ws", State: dir + "/state"}
+	h.Must(err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	h.Must(os.Chown(dir, uid, uid))
+	h.Mkdir(h.Home)
+	h.Mkdir(h.Workspace)
+	h.Env = []string{"PATH=/usr/bin:/bin", "HOME=" + h.Home, "KVITTO_HOME=" + h.State}
+	if uid != 0 {
+		h.Env = append(h.Env, "SUDO_UID="+strconv.Itoa(uid), "SUDO_GID="+strconv.Itoa(uid), "SUDO_USER=tester")
+	}
+	return h
+}
+
+// Must ends the test at an error.
+func (h *Host) Must(err error) {
+	h.Helper()
+	if err != nil {
+		h.Fatal(err)
+	}
+}
+
+// Path makes a path absolute, from the workspace.
+func (h *Host) Path(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(h.Workspace, path)
+}
+
+// Mkdir makes a directory and its parents, as the user's.
+func (h *Host) Mkdir(path string) string {
+	h.Helper()
+	if path = h.Path(path); !h.Exists(path) {
+		h.Mkdir(filepath.Dir(path))
+		h.Must(errors.Join(os.Mkdir(path, 0o755), os.Chown(path, h.UID, h.UID)))
+	}
+	return path
+}
+
+// Write makes an executable file of the user's, and returns its absolute path.
+func (h *Host) Write(path, content string) string {
+	h.Helper()
+	path = h.Path(path)
+	h.Mkdir(filepath.Dir(path))
+	// A process that is forked while the file is open would make it busy.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	h.Must(errors.Join(os.WriteFile(path, []byte(content), 0o755), os.Chown(path, h.UID, h.UID)))
+	return path
+}
+
+// Read returns a file's content.
+func (h *Host) Read(path string) string {
+	h.Helper()
+	data, err := os.ReadFile(h.Path(path))
+	h.Must(err)
+	return string(data)
+}
+
+// Exists reports whether anything is at the path.
+func (h *Host) Exists(path string) bool {
+	_, err := os.Lstat(h.Path(path))
+	return err == nil
+}
+
+// Mount mounts in a namespace that only this test's goroutine, and what it starts, is in.
+func (h *Host) Mount(source, target, kind string, flags uintptr, options string) {
+	h.Helper()
+	runtime.LockOSThread() // never unlocked, so the namespace ends with the test
+	h.Must(unix.Unshare(unix.CLONE_NEWNS))
+	h.Must(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""))
+	h.Must(unix.Mount(source, target, kind, flags, options))
+	h.Cleanup(func() { _ = unix.Unmount(target, unix.MNT_DETACH) })
+}
+
+// Command returns kvitto with these arguments, ready to start in the workspace.
+func (h *Host) Command(args ...string) *exec.Cmd {
+	cmd := exec.Command(Kvitto, args...)
+	cmd.Dir, cmd.Env = h.Workspace, h.Env
+	return cmd
+}
+
+// Verb runs one of kvitto's other verbs, and returns all its output and its exit code.
+func (h *Host) Verb(args ...string) (string, int) {
+	cmd := h.Command(args...)
+	out, _ := cmd.CombinedOutput()
+	return string(out), cmd.ProcessState.ExitCode()
+}

@@ -1,0 +1,278 @@
+//go:build linux
+
+package rig
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kvitto/kvitto/internal/schematest"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// patience bounds every wait. It only turns a hang into a failure.
+const patience = 5 * time.Minute
+
+// Run is one "kvitto run".
+type Run struct {
+	*Host
+	// Cmd may be changed before Start.
+	Cmd    *exec.Cmd
+	Record string
+
+	Code           int
+	Stdout, Stderr string
+	// Receipt is nil if the run left no record.
+	Receipt *receipt.Receipt
+
+	stdout, stderr bytes.Buffer
+	toCommand      io.WriteCloser
+	fromCommand    *bufio.Reader
+}
+
+// Prepare returns a run that is not started yet. The subject is granted.
+func (h *Host) Prepare(args ...string) *Run {
+	h.records++
+	r := &Run{Host: h, Record: fmt.Sprintf("%s/record%d", h.Dir, h.records)}
+	if i := slices.Index(args, "--record"); i >= 0 {
+		r.Record = h.Path(args[i+1])
+	}
+	r.Cmd = h.Command(append([]string{"run", "--ro", Subject, "--record", r.Record}, args...)...)
+	r.Cmd.Stdout, r.Cmd.Stderr = &r.stdout, &r.stderr
+	return r
+}
+
+// Run runs "kvitto run ARGS" to its end.
+func (h *Host) Run(args ...string) *Run {
+	h.Helper()
+	return h.Prepare(args...).Start().Wait()
+}
+
+// Sh runs a shell script, with kvitto's flags after it.
+func (h *Host) Sh(script string, flags ...string) *Run {
+	h.Helper()
+	return h.Run(append(flags, "--", "sh", "-c", script)...)
+}
+
+// Hold starts a script and returns when it has begun, before its first line. [Run.Release]
+// lets it go on.
+func (h *Host) Hold(script string, flags ...string) *Run {
+	h.Helper()
+	r := h.Prepare(append(flags, "--", "sh", "-c", "echo held; read -r _; "+script)...)
+	var err error
+	r.toCommand, err = r.Cmd.StdinPipe()
+	h.Must(err)
+	out, w, err := os.Pipe()
+	h.Must(err)
+	h.Cleanup(func() { _ = out.Close() })
+	h.Must(out.SetReadDeadline(time.Now().Add(patience)))
+	r.Cmd.Stdout, r.fromCommand = w, bufio.NewReader(out)
+	r.Start()
+	h.Must(w.Close())
+	r.Expect("held")
+	record, err := receipt.Open(r.Record)
+	h.Must(err)
+	r.Receipt = record.Receipt
+	return r
+}
+
+// Release lets a held script go on, or past its next "read -r _".
+func (r *Run) Release() *Run {
+	r.Helper()
+	_, err := io.WriteString(r.toCommand, "\n")
+	r.Must(err)
+	return r
+}
+
+// Expect reads the next line that a held script prints.
+func (r *Run) Expect(line string) {
+	r.Helper()
+	if got, err := r.fromCommand.ReadString('\n'); got != line+"\n" {
+		_, _ = r.Cmd.Process.Kill(), r.Cmd.Wait()
+		r.Fatalf("the command printed %q (%v), want %q\n%s", got, err, line, &r.stderr)
+	}
+}
+
+// Rest reads what a held script prints, until nothing holds its stdout open any more.
+func (r *Run) Rest() string {
+	r.Helper()
+	rest, err := io.ReadAll(r.fromCommand)
+	r.Must(err)
+	return string(rest)
+}
+
+// Start starts kvitto.
+func (r *Run) Start() *Run {
+	r.Helper()
+	r.Must(r.Cmd.Start())
+	timer := time.AfterFunc(patience, func() { _ = r.Cmd.Process.Kill() })
+	r.Cleanup(func() { timer.Stop(); _ = r.Cmd.Process.Kill() })
+	return r
+}
+
+// Wait waits for kvitto, and holds any record against the schemas and kvitto's verifier.
+func (r *Run) Wait() *Run {
+	r.Helper()
+	if err := r.Cmd.Wait(); r.Cmd.ProcessState == nil {
+		r.Fatal(err)
+	}
+	r.Code, r.Stdout, r.Stderr = r.Cmd.ProcessState.ExitCode(), r.stdout.String(), r.stderr.String()
+	record, err := receipt.Open(r.Record)
+	if r.Receipt = nil; err != nil {
+		return r
+	}
+	r.Receipt = record.Receipt
+	if n := r.Receipt.Journal.Events; n != nil && *n < 3000 {
+		schematest.Check(r.T, r.Record)
+	}
+	if r.Receipt.Phase != receipt.Running && !slices.Contains(r.Cmd.Args, "--key") {
+		if out, code := r.Verb("verify", r.Record); code != 0 {
+			r.Errorf("the record does not verify:\n%s%s", out, r.Stderr)
+		}
+	}
+	return r
+}
+
+// Exits requires an exit code.
+func (r *Run) Exits(code int) *Run {
+	r.Helper()
+	if r.Code != code {
+		r.Fatalf("exit code %d, want %d\nstdout: %.2000s\nstderr: %.4000s", r.Code, code, r.Stdout, r.Stderr)
+	}
+	return r
+}
+
+// OK requires exit code 0 and that every class that is on is complete.
+func (r *Run) OK() *Run {
+	r.Helper()
+	return r.Exits(0).Complete()
+}
+
+// Complete requires that every class that is on is complete.
+func (r *Run) Complete() *Run {
+	r.Helper()
+	for class, c := range r.Receipt.Coverage {
+		if c.Status != receipt.Complete && c.Status != receipt.Off {
+			r.Errorf("%s is %s\n%s", class, c.Status, r.Stderr)
+		}
+	}
+	return r
+}
+
+// Refused requires exit code 125 with a cause that holds the text, and a hint.
+func (r *Run) Refused(text string) *Run {
+	r.Helper()
+	if r.Exits(125); !strings.Contains(r.Stderr, text) || !strings.Contains(r.Stderr, "\nhint: ") {
+		r.Errorf("want %q and a hint in:\n%s", text, r.Stderr)
+	}
+	return r
+}
+
+// Gap requires that the class is partial for the reason, and returns that gap.
+func (r *Run) Gap(class receipt.Class, reason receipt.Reason) receipt.Gap {
+	r.Helper()
+	c := r.Receipt.Coverage[class]
+	i := slices.IndexFunc(c.Gaps, func(g receipt.Gap) bool { return g.Reason == reason })
+	if c.Status != receipt.Partial || i < 0 || len(c.Gaps) != 1 {
+		r.Fatalf("want %s partial for %s alone:\n%s", class, reason, r.Stderr)
+	}
+	return c.Gaps[i]
+}
+
+// Results returns the "label=value" lines that the command printed.
+func (r *Run) Results() map[string]string {
+	results := map[string]string{}
+	for line := range strings.Lines(r.Stdout) {
+		label, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		results[label] = value
+	}
+	return results
+}
+
+// Prints requires each "label=value" among the command's lines.
+func (r *Run) Prints(lines ...string) *Run {
+	r.Helper()
+	for _, line := range lines {
+		if label, value, _ := strings.Cut(line, "="); r.Results()[label] != value {
+			r.Errorf("the command printed %s=%s, want %s", label, r.Results()[label], value)
+		}
+	}
+	return r
+}
+
+// Events returns the journal's events of a class.
+func (r *Run) Events(class receipt.Class) (events []receipt.Event) {
+	r.Helper()
+	record, err := receipt.Open(r.Record)
+	r.Must(err)
+	for line, err := range record.Lines() {
+		if r.Must(err); line.Class == class {
+			events = append(events, line.Event)
+		}
+	}
+	return events
+}
+
+// Story returns the events of a class, each as its op and its facts, with W for the
+// workspace.
+func (r *Run) Story(class receipt.Class) (story []string) {
+	r.Helper()
+	for _, e := range r.Events(class) {
+		facts := slices.Concat([]string{e.Op, e.Path, e.To, e.Target, e.Peer, e.Name, e.Object}, e.Flags, []string{e.Source, e.Error, e.Denied})
+		if e.Truncated {
+			facts = append(facts, "truncated")
+		}
+		line := strings.Join(slices.DeleteFunc(facts, func(f string) bool { return f == "" }), " ")
+		story = append(story, strings.ReplaceAll(line, r.Workspace, "W"))
+	}
+	return story
+}
+
+// Tells requires that the class's story is exactly this.
+func (r *Run) Tells(class receipt.Class, want ...string) *Run {
+	r.Helper()
+	if got := r.Story(class); !slices.Equal(got, want) {
+		r.Errorf("%s is\n\t%s\nwant\n\t%s", class, strings.Join(got, "\n\t"), strings.Join(want, "\n\t"))
+	}
+	return r
+}
+
+// Mentions requires each line in the class's story.
+func (r *Run) Mentions(class receipt.Class, want ...string) *Run {
+	r.Helper()
+	got := r.Story(class)
+	for _, line := range want {
+		if !slices.Contains(got, line) {
+			r.Errorf("%s lacks %q; it is\n\t%s", class, line, strings.Join(got, "\n\t"))
+		}
+	}
+	return r
+}
+
+// Limit returns what the receipt says of a limit.
+func (r *Run) Limit(key string) receipt.Limit {
+	r.Helper()
+	i := slices.IndexFunc(r.Receipt.Applied.Limits, func(l receipt.Limit) bool { return l.Key == key })
+	if i < 0 {
+		r.Fatalf("the receipt has no limit %s", key)
+	}
+	return r.Receipt.Applied.Limits[i]
+}
+
+// Eventually waits until the condition holds.
+func (h *Host) Eventually(what string, holds func() bool) {
+	h.Helper()
+	for start := time.Now(); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Since(start) > patience/5 {
+			h.Fatal(errors.New("waited in vain until " + what))
+		}
+	}
+}

@@ -1,0 +1,172 @@
+//go:build linux
+
+package kernel
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/test/internal/rig"
+)
+
+func flood(threads, calls int) string {
+	return fmt.Sprintf("%s flood %d %d x", rig.Subject, threads, calls)
+}
+
+// lostExactly requires that all calls were seen, and that each is journaled or in the gap.
+func lostExactly(r *rig.Run, calls uint64, reason receipt.Reason) {
+	r.Helper()
+	gap, c := r.Gap(receipt.FSWrite, reason), r.Receipt.Coverage[receipt.FSWrite]
+	lines := uint64(len(r.Events(receipt.FSWrite)))
+	if *c.Seen != calls || *c.Journaled != lines || *c.Lost == 0 || *c.Lost != calls-lines || *gap.Count != *c.Lost {
+		r.Errorf("%d calls: seen %d, journaled %d in %d lines, lost %d, gap %d", calls, *c.Seen, *c.Journaled, lines, *c.Lost, *gap.Count)
+	}
+	if gap.From.Before(r.Receipt.Started) || gap.To.Before(*gap.From) || gap.To.After(*r.Receipt.Ended) {
+		r.Errorf("the gap lasts from %v to %v", gap.From, gap.To)
+	}
+	if !strings.Contains(r.Stderr, "wrote     at least") {
+		r.Errorf("the summary hides the gap:\n%s", r.Stderr)
+	}
+}
+
+func stopSupervisor(r *rig.Run) {
+	r.Must(r.Cmd.Process.Signal(syscall.SIGSTOP))
+	var info unix.Siginfo
+	r.Must(unix.Waitid(unix.P_PID, r.Cmd.Process.Pid, &info, unix.WSTOPPED, nil))
+}
+
+// The flood is the last thing that the command does, and the supervisor is continued only
+// when the tree is dead.
+func TestAFullRingIsCountedExactly(t *testing.T) {
+	for _, mode := range []string{"pause", "drop"} {
+		r := rig.New(t).Hold("exec "+flood(4, 5000), "--buffer", "64K", "--on-overflow", mode)
+		stopSupervisor(r)
+		r.Release().Eventually("the tree is dead", func() bool { return strings.Contains(r.Read(r.Cgroup()+"/cgroup.events"), "populated 0") })
+		r.Must(r.Cmd.Process.Signal(syscall.SIGCONT))
+		lostExactly(r.Wait().Exits(0), 20000, receipt.RingFull)
+	}
+}
+
+func TestAnExecThatDoesNotFitIsCounted(t *testing.T) {
+	r := rig.New(t).Hold(`for i in $(seq 30); do /bin/true `+strings.Repeat("x", 6000)+`; done; echo done; read -r _`, "--buffer", "64K")
+	stopSupervisor(r)
+	r.Release().Expect("done")
+	r.Must(r.Cmd.Process.Signal(syscall.SIGCONT))
+	r.Release().Wait().Exits(0).Gap(receipt.Exec, receipt.RingFull)
+}
+
+func TestARequiredClassStopsTheRun(t *testing.T) {
+	r := rig.New(t).Hold(flood(1, 5000)+"; echo done; sleep 9999", "--buffer", "64K", "--require", "fs.write")
+	stopSupervisor(r)
+	r.Release().Expect("done")
+	r.Must(r.Cmd.Process.Signal(syscall.SIGCONT))
+	stoppedBy(r.Wait().Refused("fs.write is required"), receipt.StoppedByEvidence)
+	lostExactly(r, 5000, receipt.RingFull)
+}
+
+func endsWithTheExit(r *rig.Run) {
+	r.Helper()
+	events := r.Events(receipt.Exec)
+	if last := events[len(events)-1]; last.Op != "exit" || last.Seq != *r.Receipt.Journal.Events-1 {
+		r.Errorf("the journal ends with %+v", last)
+	}
+}
+
+func TestTheJournalsCap(t *testing.T) {
+	r := rig.New(t).Run("--limit", "journal=16K", rig.Subject, "flood", "1", "1000", "x").Exits(0)
+	lostExactly(r, 1000, receipt.JournalCap)
+	if endsWithTheExit(r); r.Receipt.Files[receipt.JournalFile].Size > 16<<10 || !*r.Limit("journal").Hit {
+		t.Errorf("size %d, hit %v", r.Receipt.Files[receipt.JournalFile].Size, *r.Limit("journal").Hit)
+	}
+}
+
+func TestAFullDisk(t *testing.T) {
+	h := rig.New(t)
+	small := h.Mkdir(h.Dir + "/small")
+	h.Mount("scratch", small, "tmpfs", 0, "size=200k,mode=0777")
+	r := h.Run("--record", small+"/record", rig.Subject, "flood", "1", "5000", "x").Exits(0)
+	lostExactly(r, 5000, receipt.DiskFull)
+	endsWithTheExit(r)
+
+	// With no room even for the first receipt, nothing runs.
+	_ = os.WriteFile(small+"/filler", make([]byte, 200<<10), 0o600) // it cannot all fit
+	if h.Run("--record", small+"/second", "touch", "marker").Refused("no space left"); h.Exists("marker") || h.Exists(small+"/second") {
+		t.Error("the command ran, or a part of a record is left")
+	}
+}
+
+func TestAJournalThatCannotBeWritten(t *testing.T) {
+	r := rig.New(t).Hold("exec " + flood(1, 5000))
+	r.Must(unix.Prlimit(r.Cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 100 << 10, Max: 100 << 10}, nil))
+	lostExactly(r.Release().Wait().Exits(0), 5000, receipt.WriteFailed)
+}
+
+func cgroupID(r *rig.Run) uint64 {
+	var stat unix.Stat_t
+	r.Must(unix.Stat(r.Cgroup(), &stat))
+	return stat.Ino
+}
+
+// dropEntry removes this run's own entry from one of the probes' maps.
+func dropEntry(r *rig.Run, mapName string) {
+	var ids map[string]any
+	r.Must(json.Unmarshal([]byte(r.Read("/run/kvitto/probes-"+r.Receipt.Build.Probes[:16])), &ids))
+	m, err := ebpf.NewMapFromID(ebpf.MapID(ids[mapName].(float64)))
+	r.Must(err)
+	defer m.Close()
+	r.Must(m.Delete(cgroupID(r)))
+}
+
+func TestAMapThatFails(t *testing.T) {
+	r := rig.New(t).Hold("exec " + flood(1, 100))
+	dropEntry(r, "Rings")
+	lostExactly(r.Release().Wait().Exits(0), 100, receipt.HelperFailed)
+	if gap := r.Gap(receipt.Exec, receipt.HelperFailed); *gap.Count != 2 {
+		t.Errorf("%d of the exec and the exit are counted", *gap.Count)
+	}
+}
+
+func TestARunThatIsTakenOutOfTheProbes(t *testing.T) {
+	r := rig.New(t).Hold("touch unseen")
+	dropEntry(r, "Runs")
+	r.Release().Wait().Exits(0)
+	for _, class := range []receipt.Class{receipt.Exec, receipt.FSWrite, receipt.FSDeny, receipt.Net, receipt.Syscall} {
+		if gap, c := r.Gap(class, receipt.ProbeDetached), r.Receipt.Coverage[class]; gap.Count != nil || c.Seen != nil || c.Lost != nil {
+			t.Errorf("%s claims to know its counts: %+v", class, c)
+		}
+	}
+}
+
+func TestASocketHookThatIsDetached(t *testing.T) {
+	r := rig.New(t).Hold("true")
+	var links link.Iterator
+	defer links.Close()
+	for links.Next() {
+		if info, err := links.Link.Info(); err == nil && info.Cgroup() != nil && info.Cgroup().CgroupId == cgroupID(r) {
+			r.Must(links.Link.Detach())
+			break
+		}
+	}
+	r.Release().Wait().Exits(0).Gap(receipt.Net, receipt.ProbeDetached)
+	if status := r.Receipt.Coverage[receipt.FSWrite].Status; status != receipt.Complete {
+		t.Errorf("fs.write is %s", status)
+	}
+}
+
+func TestAFloodStaysInItsOwnRun(t *testing.T) {
+	quiet, loud := rig.New(t).Hold("mkdir mine"), rig.New(t).Hold(flood(1, 5000)+"; echo done; read -r _", "--buffer", "64K")
+	stopSupervisor(loud)
+	loud.Release().Expect("done")
+	quiet.Release().Wait().OK().Tells(receipt.FSWrite, "mkdir W/mine argument")
+	loud.Must(loud.Cmd.Process.Signal(syscall.SIGCONT))
+	lostExactly(loud.Release().Wait().Exits(0), 5000, receipt.RingFull)
+}

@@ -1,0 +1,207 @@
+//go:build linux
+
+package kernel
+
+import (
+	"bufio"
+	"io"
+	"net"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/creack/pty"
+
+	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/test/internal/rig"
+)
+
+func unchanged(h *rig.Host, path string) func() {
+	before, err := os.Stat(path)
+	h.Must(err)
+	content := h.Read(path)
+	return func() {
+		h.Helper()
+		after, err := os.Stat(path)
+		if h.Must(err); h.Read(path) != content || after.Mode() != before.Mode() || !after.ModTime().Equal(before.ModTime()) || h.Exists("alias") {
+			h.Errorf("%s was changed: %q, %v, %v", path, h.Read(path), after.Mode(), after.ModTime())
+		}
+	}
+}
+
+func TestAnInputFileCannotBeChanged(t *testing.T) {
+	rig.Each(t, func(h *rig.Host) {
+		for _, mode := range []int{os.O_RDONLY, os.O_RDWR} {
+			path := h.Write(h.Dir+"/input", "skipreadrest")
+			check := unchanged(h, path)
+			f, err := os.OpenFile(path, mode, 0)
+			h.Must(err)
+			_, err = f.Seek(4, io.SeekStart)
+			h.Must(err)
+			r := h.Prepare(rig.Subject, "attack-stdin")
+			r.Cmd.Stdin = f
+			r.Start().Wait().OK().Prints("read=read", "seek=ok", "reread=ok", "fchmod=EROFS")
+			check()
+			if rest, _ := io.ReadAll(f); string(rest) != "rest" {
+				h.Errorf("the caller goes on reading at %q", rest)
+			}
+			h.Must(f.Close())
+		}
+	})
+}
+
+func TestAnOutputFileCanOnlyBeAddedTo(t *testing.T) {
+	h := rig.New(t)
+	path := h.Write(h.Dir+"/log", "earlier")
+	defer unchanged(h, path)()
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	h.Must(err)
+	defer f.Close()
+	r := h.Prepare("--quiet", rig.Subject, "attack-stdout")
+	r.Cmd.Stderr = f
+	r.Start().Wait().OK()
+}
+
+func TestADirectoryIsNoStream(t *testing.T) {
+	h := rig.New(t)
+	dir, err := os.Open(h.Home)
+	h.Must(err)
+	defer dir.Close()
+	r := h.Prepare("true")
+	r.Cmd.Stdin = dir
+	r.Start().Wait().Refused("is a directory")
+}
+
+func TestANetworkSocketIsRelayed(t *testing.T) {
+	h := rig.New(t)
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	h.Must(err)
+	defer l.Close()
+	conn, err := net.Dial("tcp", l.Addr().String())
+	h.Must(err)
+	defer conn.Close()
+	socket, err := conn.(*net.TCPConn).File()
+	h.Must(err)
+	defer socket.Close()
+	r := h.Prepare("readlink", "/proc/self/fd/0")
+	r.Cmd.Stdin = socket
+	if r.Start().Wait().OK(); !strings.HasPrefix(r.Stdout, "pipe:") {
+		t.Errorf("the command got %s", r.Stdout)
+	}
+}
+
+func TestExtraDescriptorsAreNotInherited(t *testing.T) {
+	h := rig.New(t)
+	f, err := os.Open(h.Home)
+	h.Must(err)
+	defer f.Close()
+	r := h.Prepare("--limit", "pids=100", rig.Subject, "descriptors")
+	r.Cmd.ExtraFiles = []*os.File{f, f, 40: f}
+	r.Start().Wait().OK().Prints("inherited=0,1,2")
+}
+
+func TestDevStdoutWorks(t *testing.T) {
+	const script = `echo x | cat /dev/fd/3 3<&0 > /dev/stdout`
+	rig.Each(t, func(h *rig.Host) {
+		run := func(stdout *os.File, flags ...string) {
+			h.Must(stdout.Chown(h.UID, h.UID))
+			r := h.Prepare(append(flags, "sh", "-c", script)...)
+			r.Cmd.Stdout = stdout
+			r.Start().Wait().OK()
+		}
+		readLine := func(kind string, from io.Reader) {
+			if line, err := bufio.NewReader(from).ReadString('\n'); strings.TrimSpace(line) != "x" {
+				h.Errorf("%s: got %q, %v", kind, line, err)
+			}
+		}
+		pipeOut, pipeIn, err := os.Pipe()
+		h.Must(err)
+		run(pipeIn)
+		readLine("pipe", pipeOut)
+		run(pipeIn, "--capture")
+		readLine("captured pipe", pipeOut)
+
+		master, terminal, err := pty.Open()
+		h.Must(err)
+		run(terminal)
+		readLine("terminal", master)
+		r := h.Prepare("sh", "-c", `test -t 1 && ! chmod 666 /dev/stdout`)
+		r.Cmd.Stdout = terminal
+		r.Start().Wait().OK()
+
+		file, err := os.Create(h.Dir + "/out")
+		h.Must(err)
+		run(file)
+		readLine("file", strings.NewReader(h.Read(file.Name())))
+		for _, f := range []*os.File{pipeOut, pipeIn, master, terminal, file} {
+			h.Must(f.Close())
+		}
+	})
+}
+
+func TestASlowOrClosedReader(t *testing.T) {
+	h := rig.New(t)
+	for _, flags := range [][]string{nil, {"--capture"}} {
+		start := func(script string) (*rig.Run, *os.File) {
+			out, in, err := os.Pipe()
+			h.Must(err)
+			r := h.Prepare(append(flags, "sh", "-c", script)...)
+			r.Cmd.Stdout = in
+			r.Start()
+			h.Must(in.Close())
+			return r, out
+		}
+		r, out := start(`head -c 500000 /dev/zero; touch done`)
+		total := 0
+		for buffer := make([]byte, 16<<10); ; time.Sleep(5 * time.Millisecond) {
+			n, err := out.Read(buffer)
+			if total += n; err != nil {
+				break
+			}
+		}
+		if r.Wait().OK(); total != 500000 {
+			t.Errorf("%v: the slow reader got %d bytes", flags, total)
+		}
+		h.Must(out.Close())
+
+		r, out = start(`exec yes`)
+		_, err := out.Read(make([]byte, 1))
+		h.Must(err)
+		h.Must(out.Close())
+		r.Wait().Exits(128 + 13).Complete()
+	}
+}
+
+func TestAStuckReaderDoesNotOutlastTheDeadline(t *testing.T) {
+	h := rig.New(t)
+	out, in, err := os.Pipe()
+	h.Must(err)
+	defer out.Close()
+	defer in.Close()
+	r := h.Prepare("--capture", "--limit", "wall=1s", "yes")
+	r.Cmd.Stdout = in
+	r.Start().Wait().Exits(124).Complete()
+}
+
+func TestCapture(t *testing.T) {
+	h := rig.New(t)
+	r := h.Sh(`echo out; printf 'err\377' >&2`, "--capture", "--quiet").OK()
+	if r.Stdout != "out\n" || r.Stderr != "err\xff" || h.Read(r.Record+"/stdout") != r.Stdout || h.Read(r.Record+"/stderr") != r.Stderr {
+		t.Errorf("stdout %q, stderr %q", r.Stdout, r.Stderr)
+	}
+	if r.Receipt.Files[receipt.StderrFile].Size != 4 {
+		t.Errorf("files: %v", r.Receipt.Files)
+	}
+}
+
+func TestOutputThatIsLostIsAFailure(t *testing.T) {
+	h := rig.New(t)
+	h.Mount("scratch", h.Mkdir(h.Dir+"/small"), "tmpfs", 0, "size=4k")
+	f, err := os.Create(h.Dir + "/small/out")
+	h.Must(err)
+	defer f.Close()
+	r := h.Prepare("head", "-c", "10000", "/dev/zero")
+	r.Cmd.Stdout = f
+	r.Start().Wait().Refused("no space left")
+}
