@@ -15,8 +15,12 @@ import (
 	"github.com/kvitto/kvitto/internal/bundle"
 )
 
-// maxSignature has room for the largest receipt in base64.
-const maxSignature = 24 << 20
+const (
+	// maxSignature has room for the largest receipt in base64.
+	maxSignature = 24 << 20
+	// maxFiles bounds the work that a stranger's receipt can ask for.
+	maxFiles = 64
+)
 
 // Verdict is the answer of [Record.Verify].
 type Verdict string
@@ -72,6 +76,9 @@ func (r *Record) Verify(trusted []*ecdsa.PublicKey, visit func(*Line)) Verificat
 	if r.Receipt.Phase == Running {
 		return r.conclude(fault(Incomplete, "the run has not been settled").
 			WithHint(`wait for it to end, or run "kvitto gc" if its supervisor is gone`))
+	}
+	if len(r.Receipt.Files) > maxFiles {
+		return r.conclude(fault(Unreadable, "the receipt lists more files than the limit of %d", maxFiles))
 	}
 	var faults []*Error
 	if signature, err := r.readFile(SignatureFile, maxSignature); err != nil {

@@ -240,7 +240,12 @@ func TestSignedLies(t *testing.T) {
 	for because, novelty := range map[string]func(*receipt.Receipt){
 		`status "mostly"`: netLedger(func(c *receipt.Coverage) { c.Status = "mostly" }),
 		`phase "paused"`:  func(r *receipt.Receipt) { r.Phase = "paused" },
-		"not the name":    func(r *receipt.Receipt) { r.Files["../record/policy.json"] = r.Files[receipt.PolicyFile] },
+		"limit of 64": func(r *receipt.Receipt) {
+			for i := range 64 {
+				r.Files[fmt.Sprint(i)] = receipt.File{}
+			}
+		},
+		"not the name": func(r *receipt.Receipt) { r.Files["../record/policy.json"] = r.Files[receipt.PolicyFile] },
 	} {
 		wantVerdict(t, rt.Good(t, key, novelty).Path, key, receipt.Unreadable, because)
 	}

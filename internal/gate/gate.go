@@ -18,6 +18,9 @@ import (
 	"github.com/kvitto/kvitto/receipt"
 )
 
+// maxWorkspace is Linux's PATH_MAX.
+const maxWorkspace = 4096
+
 // Gate is a set of rules and the keys that they trust.
 type Gate struct {
 	Rules   *Rules
@@ -104,6 +107,10 @@ func (g *Gate) judge(run string, find func(string) (*receipt.Record, error)) (De
 	var result audit.Result
 	var watches []*watch
 	record, err := find(run)
+	// The rules are built on this path before anyone has vouched for it.
+	if err == nil && len(record.Receipt.Workspace.Path) > maxWorkspace {
+		err = fmt.Errorf("the workspace's path is longer than the limit of %d bytes", maxWorkspace)
+	}
 	if err != nil {
 		result = audit.Unopened(run, err)
 	} else {

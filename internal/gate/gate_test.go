@@ -57,6 +57,7 @@ func TestFacts(t *testing.T) {
 		{"", "containment", func(r *receipt.Receipt) { r.Containment = "" }},
 		{"", "tree_empty", func(r *receipt.Receipt) { r.Lifetime.TreeEmpty = nil }},
 		{"", "tree_empty", func(r *receipt.Receipt) { r.Lifetime.TreeEmpty = new(false) }},
+		{"", "verify", func(r *receipt.Receipt) { r.Workspace.Path = strings.Repeat("/a", maxWorkspace) }},
 		{`require = ["syscall", "egress"]`, "require.egress", nil},
 		{"[read]\ndeny = ['.env']", "require.fs.read", nil},
 		{"exit = [1, 0]", "", nil},
