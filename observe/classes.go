@@ -35,14 +35,6 @@ var classes = [probes.ClassCount]classFacts{
 	probes.ClassSyscall: {receipt.Syscall, bySysExit, nil},
 }
 
-// Classes returns the classes that this observer can see.
-func Classes() (names []receipt.Class) {
-	for _, facts := range classes {
-		names = append(names, facts.name)
-	}
-	return names
-}
-
 // each calls f for each class that is on.
 func (o *Observer) each(f func(probes.Class, classFacts)) {
 	for class, facts := range classes {

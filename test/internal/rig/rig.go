@@ -68,6 +68,9 @@ type Host struct {
 // New returns a host on which kvitto is started as by sudo.
 func New(t *testing.T) *Host { return newHost(t, User) }
 
+// AsRoot returns a host on which root itself starts kvitto.
+func AsRoot(t *testing.T) *Host { return newHost(t, 0) }
+
 // Each runs f under sudo and as root itself.
 func Each(t *testing.T, f func(*Host)) {
 	for name, uid := range map[string]int{"sudo": User, "root": 0} {
