@@ -1,23 +1,6 @@
 package profiles
 
-import (
-	"bytes"
-	"embed"
-	"errors"
-	"io"
-	"os"
-	"strings"
-	"unicode/utf8"
-
-	"github.com/pelletier/go-toml/v2"
-
-	"github.com/kvitto/kvitto/receipt"
-)
-
-const maxFile = 1 << 20
-
-//go:embed builtin/*.toml
-var builtin embed.FS
+import "github.com/kvitto/kvitto/profiles/internal/toolchain"
 
 // Layer is what one profile, or the command line, asks for. Its zero value asks for
 // nothing.
@@ -27,15 +10,20 @@ type Layer struct {
 	Net     Net      `toml:"net"`
 	Env     EnvLayer `toml:"env"`
 	// Limits maps the keys of [LimitKeys] to values such as "30s", 256 or "none".
-	Limits  map[string]any `toml:"limits"`
-	Observe ObserveLayer   `toml:"observe"`
-	Redact  Redact         `toml:"redact"`
+	Limits   map[string]any `toml:"limits"`
+	Commands Commands       `toml:"commands"`
+	Observe  ObserveLayer   `toml:"observe"`
+	Redact   Redact         `toml:"redact"`
 }
 
 // EnvLayer is a layer's part of [Env].
 type EnvLayer struct {
 	Pass []string          `toml:"pass"`
 	Set  map[string]string `toml:"set"`
+	// SetPath is like Set, but each value is a path, and is made absolute.
+	SetPath map[string]string `toml:"set_path"`
+	// Path comes before that of earlier layers.
+	Path []string `toml:"path"`
 }
 
 // ObserveLayer is a layer's part of [Observe].
@@ -48,68 +36,35 @@ type ObserveLayer struct {
 	Changes    *bool    `toml:"changes"`
 }
 
-func isFile(profile string) bool {
-	return strings.Contains(profile, "/") || strings.HasSuffix(profile, ".toml")
+// Agent says how a coding agent is started.
+type Agent struct {
+	Program string   `json:"program" toml:"program"`
+	Args    []string `json:"args"    toml:"args"`
+	// Tried is the version that the profile was tried with, or empty.
+	Tried string `json:"tried" toml:"tried"`
 }
 
-// load reads a built-in profile by name, or a file by path.
-func load(profile string) (*Layer, error) {
-	if !isFile(profile) {
-		data, err := builtin.ReadFile("builtin/" + profile + ".toml")
-		if err != nil {
-			return nil, receipt.Errorf("policy", "there is no profile %q", profile).
-				WithHint(`the built-in profile is "tool"; a file's name must hold a / or end in .toml`)
-		}
-		return parse(profile, data)
-	}
-	data, err := readAtMost(profile, maxFile+1)
-	if err != nil {
-		return nil, receipt.Errorf("policy", "cannot read the profile: %w", err).
-			WithHint("name a file that you can read; under sudo it is opened with your own rights")
-	}
-	if len(data) > maxFile {
-		return nil, receipt.Errorf("policy", "%s is larger than the limit of 1 MiB for a profile", profile).
-			WithHint("grant directories instead of listing their files")
-	}
-	return parse(profile, data)
+// document is all that a profile file can hold.
+type document struct {
+	Layer
+	Description string              `toml:"description"`
+	Agent       Agent               `toml:"agent"`
+	Programs    []toolchain.Program `toml:"program"`
+	Settings    []toolchain.Setting `toml:"setting"`
+	Offline     offline             `toml:"offline"`
 }
 
-func readAtMost(path string, n int64) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, n))
+// offline applies only to a run without a network.
+type offline struct {
+	ReadIfPresent []string          `toml:"read_if_present"`
+	Set           map[string]string `toml:"set"`
 }
 
-func parse(name string, data []byte) (*Layer, error) {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		return nil, receipt.Errorf("policy", "%s is not UTF-8 text; it may be UTF-16 or Latin-1", name).WithHint("save it as UTF-8")
-	}
-	layer := new(Layer)
-	err := toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(layer)
-	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
-		line, _ := unknown.Errors[0].Position()
-		return nil, receipt.Errorf("policy", "%s:%d: there is no key %q", name, line, strings.Join(unknown.Errors[0].Key(), ".")).
-			WithHint("docs/policy.md lists the keys")
-	}
-	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := bad.Position()
-		if lines := strings.Split(string(data), "\n"); line >= 1 && line <= len(lines) && strings.ContainsAny(lines[line-1], "\u00a0“”‘’") {
-			return nil, receipt.Errorf("policy", "%s:%d: the line is not valid TOML, and holds a no-break space or a curly quote", name, line).
-				WithHint("type its spaces and quotes again")
-		}
-		return nil, receipt.Errorf("policy", "%s:%d: %s", name, line, strings.TrimPrefix(bad.Error(), "toml: ")).
-			WithHint("a profile is TOML; docs/policy.md has an example")
-	}
-	if err != nil {
-		return nil, receipt.Errorf("policy", "%s: %w", name, err).WithHint("a profile is TOML; docs/policy.md has an example")
-	}
-	// Checked here, an error can name the file, and a later layer cannot hide it.
-	if _, err := resolveLimits(layer.Limits); err != nil {
-		return nil, receipt.Errorf("policy", "%s: %w", name, err).WithHint("%s", receipt.AsError(err).Hint)
-	}
-	return layer, nil
+// source is a layer and where it came from.
+type source struct {
+	document
+	name    string // as rules and errors show it
+	id      string // the same however the name was spelt
+	text    []byte // nil for the flags
+	builtin bool
 }

@@ -1,8 +1,10 @@
 package profiles
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,10 +42,7 @@ func resolveLimits(requested map[string]any) (Limits, error) {
 	}
 	for _, key := range LimitKeys() {
 		value, ok := requested[key]
-		text := fmt.Sprint(value)
-		if number, isFloat := value.(float64); isFloat {
-			text = strconv.FormatFloat(number, 'f', -1, 64)
-		}
+		text := limitText(value)
 		if !ok || text == noLimit && key != "journal" {
 			continue
 		}
@@ -56,11 +55,29 @@ func resolveLimits(requested map[string]any) (Limits, error) {
 	return l, nil
 }
 
+func limitText(value any) string {
+	if number, isFloat := value.(float64); isFloat {
+		return strconv.FormatFloat(number, 'f', -1, 64)
+	}
+	return fmt.Sprint(value)
+}
+
+// exceeds reports whether a limit allows more at one value than at another. Both are valid.
+func exceeds(key string, value, other any) bool {
+	amount := func(value any) float64 {
+		l, _ := resolveLimits(map[string]any{key: value})
+		// Only one of these is set.
+		return cmp.Or(float64(l.Wall)+float64(l.Memory+l.PIDs+l.Disk+l.Journal)+l.CPU, math.Inf(1))
+	}
+	return amount(value) > amount(other)
+}
+
 func checkLimitKey(key string) error {
 	if slices.Contains(LimitKeys(), key) {
 		return nil
 	}
-	return receipt.Errorf("usage", "there is no limit %q", key).WithHint("the limits are %s", strings.Join(LimitKeys(), ", "))
+	return receipt.Errorf("usage", "there is no limit %q", key).
+		WithHint("%sthe limits are %s", didYouMean(key, LimitKeys()), strings.Join(LimitKeys(), ", "))
 }
 
 func (l *Limits) set(key, text string) (err error) {

@@ -23,8 +23,46 @@ type Policy struct {
 	Net      Net      `json:"net"`
 	Env      Env      `json:"env"`
 	Limits   Limits   `json:"limits"`
+	Commands Commands `json:"commands"`
 	Observe  Observe  `json:"observe"`
 	Redact   Redact   `json:"redact"`
+
+	rules []Rule
+	notes []string
+}
+
+// Rule is one entry of a policy, with the layer that it came from.
+type Rule struct {
+	Key   string `json:"key"` // as in a profile, such as "fs.read"
+	Value string `json:"value"`
+	Layer string `json:"layer"` // a built-in profile's name, a file's path, or "flags"
+}
+
+// Rules returns the entries that are in force, in the order of their layers, with secrets
+// removed.
+func (p *Policy) Rules() []Rule {
+	patterns, _ := p.Redact.Compile() // Resolve has checked them
+	redactor, rules := redact.New(nil, patterns), slices.Clone(p.rules)
+	for i, rule := range rules {
+		switch rule.Key {
+		case "env.set":
+			rules[i].Value = withoutSecret(redactor, rule.Value)
+		case "redact.patterns":
+			rules[i].Value = redact.Mark
+		}
+	}
+	return rules
+}
+
+// Notes says what the layers asked for and did not get, such as a program that is not installed.
+func (p *Policy) Notes() []string { return slices.Clone(p.notes) }
+
+func withoutSecret(redactor *redact.Redactor, entry string) string {
+	name, value, _ := strings.Cut(entry, "=")
+	if redact.IsSecretName(name) && value != "" {
+		return name + "=" + redact.Mark
+	}
+	return name + "=" + redactor.Text(value)
 }
 
 // FS lists the host paths that exist inside, beside the workspace.
@@ -33,11 +71,43 @@ type FS struct {
 	Write []string `json:"write" toml:"write"`
 	// ReadIfPresent is like Read, but a path may be missing, and may hold wildcards.
 	ReadIfPresent []string `json:"read_if_present" toml:"read_if_present"`
+	// Hide holds gitignore-style patterns, matched at the start. A match stays listed, but
+	// cannot be read or written, whatever grants it. In a [Policy] each is an absolute glob,
+	// in which ** spans directories; one that begins with ! takes back earlier matches.
+	Hide []string `json:"hide" toml:"hide"`
+	// Sockets and Devices are single Unix sockets and device nodes that may be used.
+	Sockets []string `json:"sockets" toml:"sockets"`
+	Devices []string `json:"devices" toml:"devices"`
+	// Keep lists directories that are the sandbox's own and not the host's, are writable,
+	// and keep their content from one run in the workspace to the next. It may hold the home.
+	Keep []string `json:"keep" toml:"keep"`
+	// Seed lists files and directories of the host's that are copied into a kept directory,
+	// at the same path, if the host has them and the copy is missing.
+	Seed []string `json:"seed" toml:"seed"`
+	// Workspace is [Writable] or [ReadOnly].
+	Workspace string `json:"workspace" toml:"workspace"`
+}
+
+// How the workspace is granted.
+const (
+	Writable = "write"
+	ReadOnly = "read"
+)
+
+// Commands are rules against accidents. They detect, and are no wall: the program has
+// started by the time that its run is stopped.
+type Commands struct {
+	// Deny holds command lines such as "git push --force". The first word is the program's
+	// name, and the others must be among its arguments, in any order. Each may hold wildcards.
+	Deny []string `json:"deny" toml:"deny"`
 }
 
 // Net says what the command can reach.
 type Net struct {
 	Mode string `json:"mode" toml:"mode"` // NoNetwork or HostNetwork
+	// Allow lists the hosts that a gateway may reach, as HOST[:PORT], where HOST is exact,
+	// *.suffix or *. In a [Policy] each has its port. Neither network mode consults it.
+	Allow []string `json:"allow" toml:"allow"`
 }
 
 // The network modes.
@@ -50,6 +120,7 @@ const (
 type Env struct {
 	Pass     []string `json:"pass"` // names, or prefixes that end in *
 	Set      []string `json:"set"`  // NAME=VALUE, sorted
+	Path     []string `json:"path"` // directories that come first in PATH, in order
 	Redacted bool     `json:"redacted,omitempty"`
 }
 
@@ -101,13 +172,8 @@ func (p *Policy) Marshal() ([]byte, error) {
 	c := *p
 	c.Env.Set = slices.Clone(p.Env.Set)
 	for i, entry := range c.Env.Set {
-		name, value, _ := strings.Cut(entry, "=")
-		clean := redactor.Text(value)
-		if redact.IsSecretName(name) && value != "" {
-			clean = redact.Mark
-		}
-		c.Env.Set[i] = name + "=" + clean
-		c.Env.Redacted = c.Env.Redacted || clean != value
+		c.Env.Set[i] = withoutSecret(redactor, entry)
+		c.Env.Redacted = c.Env.Redacted || c.Env.Set[i] != entry
 	}
 	c.Redact.Patterns = slices.Repeat([]string{redact.Mark}, len(patterns))
 	return exactjson.Marshal(&c)

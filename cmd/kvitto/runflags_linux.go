@@ -13,8 +13,8 @@ import (
 
 type runFlags struct {
 	sandbox.Config
-	env, limits    []string
-	changes, quiet bool
+	env, limits             []string
+	changes, quiet, verbose bool
 }
 
 func (f *runFlags) define(flags *pflag.FlagSet) {
@@ -24,6 +24,11 @@ func (f *runFlags) define(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Workspace, "workspace", "", "the writable `DIR` to work in; the default is the current one")
 	flags.StringArrayVar(&policy.FS.Read, "ro", nil, "let the command read `PATH`")
 	flags.StringArrayVar(&policy.FS.Write, "rw", nil, "let the command read and write `PATH`")
+	flags.StringArrayVar(&policy.FS.Hide, "hide", nil, "keep what matches the gitignore-style `GLOB` from being read or written")
+	flags.StringArrayVar(&policy.FS.Sockets, "socket", nil, "let the command connect to the Unix socket at `PATH`")
+	flags.StringArrayVar(&policy.FS.Devices, "device", nil, "let the command use the character device at `PATH`")
+	flags.StringArrayVar(&policy.FS.Keep, "keep", nil, "give the command a `DIR` of its own that lasts between runs in this workspace")
+	flags.StringArrayVar(&policy.Commands.Deny, "deny-command", nil, "stop the run when a command with these `WORDS` starts, such as \"git push --force\"")
 	flags.StringArrayVar(&f.env, "env", nil, "pass a variable on, or set it: `NAME[=VALUE]`")
 	flags.StringArrayVar(&f.limits, "limit", nil, "`KEY=VALUE`, for wall, memory, pids, cpu (cores), disk or journal")
 	flags.StringVar(&policy.Net.Mode, "network", "", "`MODE`: none, the default, or host")
@@ -38,6 +43,7 @@ func (f *runFlags) define(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Key, "key", "", "sign with this `KEY`: a file, env:NAME or fd:N; the default is your own")
 	flags.StringVar(&f.Agent, "agent", "", "attribute the run to `ID`, a SPIFFE id or a name")
 	flags.StringArrayVar(&f.Labels, "label", nil, "add `KEY=VALUE` to the receipt")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "report each denial as it happens")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
 }
 
@@ -49,7 +55,7 @@ func (f *runFlags) config(argv []string) (sandbox.Config, error) {
 		policy.Observe.Changes = &f.changes
 	}
 	// A path on the command line starts where the shell is, not at the workspace.
-	for _, paths := range [][]string{policy.FS.Read, policy.FS.Write} {
+	for _, paths := range [][]string{policy.FS.Read, policy.FS.Write, policy.FS.Sockets, policy.FS.Devices, policy.FS.Keep} {
 		for i, path := range paths {
 			if abs, err := filepath.Abs(path); err == nil && path != "" && path != "~" && !strings.HasPrefix(path, "~/") {
 				paths[i] = abs

@@ -1,0 +1,102 @@
+package profiles
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"reflect"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const tomlHint = "a profile is TOML; docs/policy.md has an example"
+
+func parse(name string, data []byte) (*source, error) {
+	data = bytes.TrimPrefix(fromUTF16(data), []byte("\ufeff"))
+	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
+		return nil, receipt.Errorf("policy", "%s is not UTF-8 text; it may be UTF-16 or Latin-1", name).WithHint("save it as UTF-8")
+	}
+	src := &source{name: name, text: append([]byte{}, data...)}
+	err := toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(&src.document)
+	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
+		line, _ := unknown.Errors[0].Position()
+		key := strings.Join(unknown.Errors[0].Key(), ".")
+		return nil, receipt.Errorf("policy", "%s:%d: there is no key %q", name, line, key).
+			WithHint("%sdocs/policy.md lists the keys", didYouMean(key, keysOf(reflect.TypeFor[document](), "")))
+	}
+	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
+		return nil, src.syntaxError(bad)
+	}
+	if err != nil {
+		return nil, receipt.Errorf("policy", "%s: %w", name, err).WithHint(tomlHint)
+	}
+	return src, nil
+}
+
+func (src *source) syntaxError(bad *toml.DecodeError) error {
+	line, _ := bad.Position()
+	if lines := strings.Split(string(src.text), "\n"); line >= 1 && line <= len(lines) && strings.ContainsAny(lines[line-1], "\u00a0“”‘’") {
+		return receipt.Errorf("policy", "%s:%d: the line is not valid TOML, and holds a no-break space or a curly quote", src.name, line).
+			WithHint("type its spaces and quotes again")
+	}
+	message, hint := strings.TrimPrefix(bad.Error(), "toml: "), tomlHint
+	// The decoder speaks of Go's types.
+	if what, target, ok := strings.Cut(message, " into "); ok && strings.HasPrefix(what, "cannot decode TOML ") {
+		message = "this key does not take a value of type " + strings.TrimPrefix(what, "cannot decode TOML ")
+		switch {
+		case strings.HasSuffix(target, "[]string"):
+			hint = `write a list, such as ["a", "b"]`
+		case strings.HasSuffix(target, " string") || target == "string":
+			hint = "write one value, in quotes"
+		case strings.HasSuffix(target, "bool"):
+			hint = "write true or false, without quotes"
+		}
+	}
+	return receipt.Errorf("policy", "%s:%d: %s", src.name, line, message).WithHint("%s", hint)
+}
+
+// fromUTF16 converts what Windows tools write, which begins with a byte order mark.
+func fromUTF16(data []byte) []byte {
+	var order binary.ByteOrder
+	switch {
+	case len(data)%2 != 0:
+		return data
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
+		order = binary.LittleEndian
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
+		order = binary.BigEndian
+	default:
+		return data
+	}
+	units := make([]uint16, len(data)/2)
+	for i := range units {
+		units[i] = order.Uint16(data[2*i:])
+	}
+	if text := string(utf16.Decode(units)); !strings.ContainsRune(text, utf8.RuneError) {
+		return []byte(text)
+	}
+	return data
+}
+
+// keysOf returns the dotted keys of a table and of the tables in it.
+func keysOf(table reflect.Type, prefix string) (keys []string) {
+	for field := range table.Fields() {
+		if field.Anonymous {
+			keys = append(keys, keysOf(field.Type, prefix)...)
+			continue
+		}
+		key, inner := prefix+field.Tag.Get("toml"), field.Type
+		if keys = append(keys, key); inner.Kind() == reflect.Slice {
+			inner = inner.Elem()
+		}
+		if inner.Kind() == reflect.Struct {
+			keys = append(keys, keysOf(inner, key+".")...)
+		}
+	}
+	return keys
+}

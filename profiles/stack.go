@@ -1,0 +1,225 @@
+package profiles
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// stack is the sum of the layers so far, as rules that are checked and absolute.
+type stack struct {
+	req   *Request
+	rules []Rule
+	hides [][]Rule // by layer
+	notes []string
+}
+
+func (s *stack) note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(s.notes, text) {
+		s.notes = append(s.notes, text)
+	}
+}
+
+// entry is the values that a layer has for a key, and what makes each fit for a policy.
+type entry struct {
+	key    string
+	values []string
+	check  func(string) (string, error)
+}
+
+func (s *stack) entries(l *Layer) []entry {
+	req := s.req
+	given := func(value string) []string {
+		return slices.DeleteFunc([]string{value}, func(v string) bool { return v == "" })
+	}
+	class := func(name string) (string, error) { _, err := classes([]string{name}); return name, err }
+	var changes []string
+	if l.Observe.Changes != nil {
+		changes = []string{strconv.FormatBool(*l.Observe.Changes)}
+	}
+	return []entry{
+		{"fs.workspace", given(l.FS.Workspace), oneOf("%q is not a way to grant the workspace", Writable, ReadOnly)},
+		{"fs.read", l.FS.Read, req.granted},
+		{"fs.write", l.FS.Write, req.granted},
+		{"fs.read_if_present", l.FS.ReadIfPresent, req.wildcard},
+		{"fs.sockets", l.FS.Sockets, req.granted},
+		{"fs.devices", l.FS.Devices, req.granted},
+		{"fs.keep", l.FS.Keep, req.granted},
+		{"fs.seed", l.FS.Seed, req.granted},
+		{"net.mode", given(l.Net.Mode), oneOf("there is no network mode %q", NoNetwork, HostNetwork)},
+		{"net.allow", l.Net.Allow, hostRule},
+		{"env.pass", l.Env.Pass, variableName},
+		{"env.path", l.Env.Path, req.searchDir},
+		{"commands.deny", l.Commands.Deny, commandRule},
+		{"observe.classes", l.Observe.Classes, func(name string) (string, error) {
+			if name == "none" {
+				return name, nil
+			}
+			return class(name)
+		}},
+		{"observe.require", l.Observe.Require, class},
+		{"observe.buffer", given(l.Observe.Buffer), func(size string) (string, error) { _, err := bufferSize(size); return size, err }},
+		{"observe.on_overflow", given(l.Observe.OnOverflow), oneOf("%q is not a way to handle overflow", Pause, Drop)},
+		{"observe.changes", changes, oneOf("%q is neither true nor false", "true", "false")},
+		{"redact.patterns", l.Redact.Patterns, func(pattern string) (string, error) {
+			_, err := Redact{Patterns: []string{pattern}}.Compile()
+			return pattern, err
+		}},
+	}
+}
+
+// add checks every value of a layer, so that an error can name its line and a later layer
+// cannot cover it up.
+func (s *stack) add(src *source) error {
+	for _, e := range s.entries(&src.Layer) {
+		for _, value := range e.values {
+			checked, err := e.check(value)
+			if err != nil {
+				return src.blame(e.key, value, err)
+			}
+			s.rules = append(s.rules, Rule{e.key, checked, src.name})
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(src.Limits)) {
+		if _, err := resolveLimits(map[string]any{key: src.Limits[key]}); err != nil {
+			return src.blame("limits."+key, "", err)
+		}
+		s.rules = append(s.rules, Rule{"limits." + key, limitText(src.Limits[key]), src.name})
+	}
+	if err := s.addVariables(src, "env.set", src.Env.Set); err != nil {
+		return err
+	}
+	if err := s.addVariables(src, "env.set_path", src.Env.SetPath); err != nil {
+		return err
+	}
+	return s.addHides(src)
+}
+
+func (s *stack) addVariables(src *source, key string, variables map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		value := variables[name]
+		_, err := variableName(name)
+		switch {
+		case err != nil:
+		case strings.ContainsRune(value, 0):
+			err = receipt.Errorf("usage", "the value of %s holds a NUL byte", name).WithHint("a variable cannot hold one")
+		case key == "env.set_path":
+			value, err = s.req.absolute(value)
+		}
+		if err != nil {
+			return src.blame(key+"."+name, "", err)
+		}
+		s.rules = append(s.rules, Rule{"env.set", name + "=" + value, src.name})
+	}
+	return nil
+}
+
+// slot is the same for rules of which only the last counts.
+func (r Rule) slot() string {
+	switch r.Key {
+	case "fs.workspace", "net.mode", "observe.buffer", "observe.on_overflow", "observe.changes":
+		return r.Key
+	case "env.set":
+		name, _, _ := strings.Cut(r.Value, "=")
+		return r.Key + " " + name
+	}
+	if strings.HasPrefix(r.Key, "limits.") {
+		return r.Key
+	}
+	return r.Key + " " + r.Value
+}
+
+// dropOverruled leaves the rules that are in force.
+func (s *stack) dropOverruled() {
+	seen := make(map[string]bool, len(s.rules))
+	kept := make([]Rule, 0, len(s.rules))
+	for _, rule := range slices.Backward(s.rules) {
+		if slot := rule.slot(); !seen[slot] && (rule.Key != "observe.classes" || !seen["observe.classes none"]) {
+			seen[slot], kept = true, append(kept, rule)
+		}
+	}
+	slices.Reverse(kept)
+	s.rules = kept
+}
+
+// values returns a key's values in order, and never nil.
+func (s *stack) values(key string) []string {
+	values := []string{}
+	for _, rule := range s.rules {
+		if rule.Key == key {
+			values = append(values, rule.Value)
+		}
+	}
+	return values
+}
+
+func (s *stack) sorted(key string) []string {
+	values := s.values(key)
+	slices.Sort(values)
+	return values
+}
+
+// last returns a key's value, or "".
+func (s *stack) last(key string) string {
+	for _, rule := range slices.Backward(s.rules) {
+		if rule.Key == key {
+			return rule.Value
+		}
+	}
+	return ""
+}
+
+// searchPath has later layers' directories first, and each layer's in its own order.
+func (s *stack) searchPath() []string {
+	dirs, layer, at := []string{}, "", 0
+	for _, rule := range s.rules {
+		if rule.Key != "env.path" {
+			continue
+		}
+		if rule.Layer != layer {
+			layer, at = rule.Layer, 0
+		}
+		dirs = slices.Insert(dirs, at, rule.Value)
+		at++
+	}
+	return dirs
+}
+
+func (s *stack) policy() (_ *Policy, err error) {
+	s.mergeHides()
+	s.dropOverruled()
+	p := &Policy{
+		Schema: policySchema, Profiles: s.req.Profiles, rules: s.rules, notes: s.notes,
+		FS: FS{
+			Read: s.sorted("fs.read"), Write: s.sorted("fs.write"), ReadIfPresent: s.sorted("fs.read_if_present"),
+			Hide: s.values("fs.hide"), Sockets: s.sorted("fs.sockets"), Devices: s.sorted("fs.devices"),
+			Keep: s.sorted("fs.keep"), Seed: s.sorted("fs.seed"), Workspace: s.last("fs.workspace"),
+		},
+		Net:      Net{Mode: s.last("net.mode"), Allow: s.sorted("net.allow")},
+		Env:      Env{Pass: s.sorted("env.pass"), Set: s.sorted("env.set"), Path: s.searchPath()},
+		Commands: Commands{Deny: s.sorted("commands.deny")},
+		Redact:   Redact{Patterns: s.values("redact.patterns")},
+	}
+	limits := map[string]any{}
+	for _, key := range LimitKeys() {
+		if value := s.last("limits." + key); value != "" {
+			limits[key] = value
+		}
+	}
+	if p.Limits, err = resolveLimits(limits); err != nil {
+		return nil, err
+	}
+	p.Observe, err = ObserveLayer{
+		Classes: slices.DeleteFunc(s.values("observe.classes"), func(name string) bool { return name == "none" }),
+		Require: s.values("observe.require"), Buffer: s.last("observe.buffer"),
+		OnOverflow: s.last("observe.on_overflow"), Changes: new(s.last("observe.changes") == "true"),
+	}.resolve()
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}

@@ -1,0 +1,142 @@
+package profiles
+
+import (
+	"net/netip"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kvitto/kvitto/profiles/internal/toolchain"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// anchor splits a path into the directory that it starts at and the rest.
+func (req *Request) anchor(path string) (dir, rest string, err error) {
+	switch {
+	case path == "" || strings.ContainsRune(path, 0):
+		return "", "", receipt.Errorf("usage", "%q is not a path", path).WithHint("look for an unset variable where it is given")
+	case path == "~" || strings.HasPrefix(path, "~/"):
+		if req.Home == "" {
+			return "", "", receipt.Errorf("usage", "%s: this user has no home directory", path).WithHint("set HOME, or give the whole path")
+		}
+		return req.Home, path[1:], nil
+	case path[0] == '~' || strings.HasPrefix(path, "$HOME") || strings.HasPrefix(path, "${"):
+		return "", "", receipt.Errorf("usage", "%s: variables and other users' homes are not expanded", path).
+			WithHint("write ~/ or the whole path; for a file of that name, ./%s", path)
+	case path[0] == '/':
+		return "/", path, nil
+	}
+	return req.Workspace, path, nil
+}
+
+func (req *Request) absolute(path string) (string, error) {
+	dir, rest, err := req.anchor(path)
+	return filepath.Join(dir, rest), err
+}
+
+// granted is absolute for a path that gives access. What a relative one leads to must not
+// be the workspace's to decide, since a command can leave a link there for the next run.
+func (req *Request) granted(path string) (string, error) {
+	whole, err := req.absolute(path)
+	if err != nil || path[0] == '/' || path[0] == '~' {
+		return whole, err
+	}
+	return whole, req.staysInWorkspace(whole)
+}
+
+func (req *Request) staysInWorkspace(path string) error {
+	if !toolchain.Within(path, req.Workspace) {
+		return nil
+	}
+	workspace, _ := filepath.EvalSymlinks(req.Workspace) // if it is missing, so is the path
+	if real, err := filepath.EvalSymlinks(path); err == nil && !toolchain.Within(real, workspace) {
+		return receipt.Errorf("grant", "%s is a link that leads out of the workspace, to %s", path, real).
+			WithHint("if that is meant, grant the place that it leads to")
+	}
+	return nil
+}
+
+// wildcard is granted for a path that may hold wildcards.
+func (req *Request) wildcard(pattern string) (string, error) {
+	dir, rest, err := req.anchor(pattern)
+	if err != nil {
+		return "", err
+	}
+	if _, err := filepath.Match(rest, ""); err != nil {
+		return "", receipt.Errorf("usage", "%q is not a valid pattern", pattern).WithHint(`close each [, or write \[`)
+	}
+	if !strings.ContainsAny(dir+rest, "*?[") {
+		return req.granted(pattern)
+	}
+	whole := filepath.Join(toolchain.Escape(dir), rest)
+	if pattern[0] != '/' && pattern[0] != '~' {
+		matches, _ := filepath.Glob(whole) // checked above
+		for _, match := range matches {
+			if err := req.staysInWorkspace(match); err != nil {
+				return "", err
+			}
+		}
+	}
+	return whole, nil
+}
+
+func (req *Request) searchDir(dir string) (string, error) {
+	whole, err := req.absolute(dir)
+	if err == nil && strings.Contains(whole, ":") {
+		err = receipt.Errorf("usage", "%s cannot be on PATH, since it holds a colon", whole).WithHint("list each directory on its own")
+	}
+	return whole, err
+}
+
+// hostRule returns HOST[:PORT] in lower case and with its port.
+func hostRule(rule string) (string, error) {
+	host, port := strings.ToLower(rule), "443"
+	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {
+		host, port = host[:i], host[i+1:]
+	}
+	host = strings.TrimSuffix(host, ".")
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || number == 0 || !isHost(host) {
+		return "", receipt.Errorf("usage", "%q is not HOST[:PORT]", rule).
+			WithHint("write api.example.com, *.example.com:8443, [::1]:80 or *, with no scheme or path, and other scripts as xn--")
+	}
+	return host + ":" + strconv.FormatUint(number, 10), nil
+}
+
+func isHost(host string) bool {
+	if inner, ok := strings.CutPrefix(host, "["); ok {
+		address, err := netip.ParseAddr(strings.TrimSuffix(inner, "]"))
+		return err == nil && address.Is6() && address.Zone() == "" && strings.HasSuffix(inner, "]")
+	}
+	const longestName, longestLabel = 253, 63
+	labels := strings.Split(strings.TrimPrefix(host, "*."), ".")
+	return host == "*" || len(host) <= longestName && !slices.ContainsFunc(labels, func(label string) bool {
+		return label == "" || len(label) > longestLabel || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != ""
+	})
+}
+
+func variableName(name string) (string, error) {
+	if name == "" || strings.ContainsAny(name, "=\x00") {
+		return "", receipt.Errorf("usage", "%q is not the name of a variable", name).WithHint("use --env NAME or --env NAME=VALUE")
+	}
+	return name, nil
+}
+
+func commandRule(rule string) (string, error) {
+	words := strings.Fields(rule)
+	if len(words) == 0 {
+		return "", receipt.Errorf("usage", "a command rule is empty").WithHint(`for example: "git push --force"`)
+	}
+	return strings.Join(words, " "), nil
+}
+
+// oneOf checks a value that has few choices.
+func oneOf(format string, choices ...string) func(string) (string, error) {
+	return func(value string) (string, error) {
+		if slices.Contains(choices, value) {
+			return value, nil
+		}
+		return "", receipt.Errorf("usage", format, value).WithHint("use %s", strings.Join(choices, " or "))
+	}
+}
