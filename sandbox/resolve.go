@@ -3,13 +3,11 @@
 package sandbox
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
@@ -78,18 +76,6 @@ func resolve(ctx context.Context, c Config) (_ *run, err error) {
 		return nil, errors.Join(err, r.discard())
 	}
 	return r, nil
-}
-
-func (r *run) resolvePolicy() (err error) {
-	if r.Workspace, err = filepath.Abs(cmp.Or(r.Workspace, ".")); err != nil {
-		return receipt.Errorf("workspace", "cannot find the workspace: %w", err).WithHint("name it with --workspace")
-	}
-	r.policy, err = profiles.Resolve(profiles.Request{Profiles: r.Profiles, Overrides: r.Overrides, Workspace: r.Workspace, Home: r.user.Home})
-	if err == nil && slices.Contains(r.policy.Observe.Classes, receipt.Egress) {
-		return receipt.Errorf("usage", "the class egress is a gateway's decisions, and this run has no gateway").
-			WithHint("the class net records every connection")
-	}
-	return err
 }
 
 func (r *run) checkHost() error {

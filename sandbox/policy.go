@@ -1,0 +1,24 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+func (r *run) resolvePolicy() (err error) {
+	if r.Workspace, err = filepath.Abs(cmp.Or(r.Workspace, ".")); err != nil {
+		return receipt.Errorf("workspace", "cannot find the workspace: %w", err).WithHint("name it with --workspace")
+	}
+	r.policy, err = profiles.Resolve(profiles.Request{Profiles: r.Profiles, Overrides: r.Overrides, Workspace: r.Workspace, Home: r.user.Home})
+	if err == nil && slices.Contains(r.policy.Observe.Classes, receipt.Egress) {
+		return receipt.Errorf("usage", "the class egress is a gateway's decisions, and this run has no gateway").
+			WithHint("the class net records every connection")
+	}
+	return err
+}
