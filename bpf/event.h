@@ -94,6 +94,7 @@ struct run {
 	u32 classes;  // a bit for each class that is on
 	u32 wake_at;  // unread bytes at which the reader is woken
 	u32 brake_at; // and at which every record wakes it
+	u32 wake_on_exec;
 	u32 argv_max;
 	u32 storage_dev;
 

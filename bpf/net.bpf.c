@@ -65,7 +65,7 @@ GLOBAL int on_peer(u64 hook, struct address *address)
 	peer.event.detail = hook;
 	peer.event.length[PART_NAME] = sizeof(*address);
 	peer.event.note[PART_NAME] = NOTE_WHOLE;
-	if (bpf_map_update_elem(&peers, &thread, &peer, UPDATE_ANY)) {
+	if ((int)bpf_map_update_elem(&peers, &thread, &peer, UPDATE_ANY)) {
 		bpf_map_delete_elem(&peers, &thread);
 		lose(run, CLASS_NET, LOSS_HELPER_FAILED);
 	}

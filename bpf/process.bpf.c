@@ -64,7 +64,8 @@ int on_exit(u64 *context)
 	struct process process = {task->group_leader->start_time, task->tgid};
 	u8 yes = true;
 
-	if (bpf_map_update_elem(&ended, &process, &yes, UPDATE_NEW) == -EEXIST)
+	// Before Linux 6.4 only the lower half of the result is set.
+	if ((int)bpf_map_update_elem(&ended, &process, &yes, UPDATE_NEW) == -EEXIST)
 		return 0;
 	bool together = task->signal->flags & SIGNAL_GROUP_EXIT;
 
@@ -120,7 +121,7 @@ GLOBAL int submit_with_argv(struct run *run, struct record *r, u64 from, u64 siz
 		lose(run, CLASS_EXEC, LOSS_HELPER_FAILED);
 		return 0;
 	}
-	u64 flags = wakeup(run, ring, head + size);
+	u64 flags = run->wake_on_exec ? RING_FORCE_WAKEUP : wakeup(run, ring, head + size);
 
 	if (bpf_ringbuf_reserve_dynptr(ring, head + size, 0, &out)) {
 		bpf_ringbuf_discard_dynptr(&out, RING_NO_WAKEUP);

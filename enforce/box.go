@@ -5,7 +5,6 @@ package enforce
 import (
 	"encoding/gob"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"time"
@@ -30,8 +29,10 @@ type Box struct {
 	storage *os.File
 	full    bool // the storage was seen full
 
-	ended chan struct{}
-	end   *inside.End // nil if the init died without a word
+	denials *denialsFile
+
+	ended, stopped chan struct{}
+	end            *inside.Report // nil if the init died without a word
 }
 
 // Command is what runs in a box. A nil stream is /dev/null.
@@ -107,8 +108,13 @@ func (b *Box) Raise(c Command) (_ *Walls, err error) {
 	if hostNetwork {
 		walls.Containment = receipt.HostNetwork
 	}
-	if walls.Storage, err = b.openStorage(ready.StorageFD); err != nil {
-		return nil, receipt.Errorf("mount", "cannot watch the sandbox's storage: %w", err).WithHint(hintContainer)
+	for _, lack := range inside.Lacks(ready.LandlockABI) {
+		if hostNetwork || lack.ID != "abstract_sockets" {
+			walls.Applied.Landlock.CannotRefuse = append(walls.Applied.Landlock.CannotRefuse, lack.ID)
+		}
+	}
+	if walls.Storage, err = b.connect(ready); err != nil {
+		return nil, receipt.Errorf("init", "cannot reach the sandbox's storage or terminal: %w", err).WithHint(hintContainer)
 	}
 	return walls, nil
 }
@@ -127,52 +133,29 @@ func (b *Box) handshake(spec *inside.Spec) (ready inside.Ready, err error) {
 	return ready, nil
 }
 
-func (b *Box) openStorage(fd int) (device uint64, err error) {
-	b.storage, err = os.OpenFile(fmt.Sprintf("/proc/%d/fd/%d", b.init.pid, fd), unix.O_PATH, 0)
+// connect takes over what the init has made for the supervisor, and returns the storage's
+// device.
+func (b *Box) connect(ready inside.Ready) (device uint64, err error) {
+	storage, err := b.init.descriptor(ready.StorageFD)
 	if err != nil {
 		return 0, err
 	}
-	var stat unix.Stat_t
-	err = unix.Fstat(int(b.storage.Fd()), &stat)
-	return stat.Dev, err
-}
-
-// Start lets the command go. The channel is closed when the init has ended, and so every
-// process in its namespace.
-func (b *Box) Start() <-chan struct{} {
-	b.ended = make(chan struct{})
-	b.order(inside.Order{Start: true})
-	go func() {
-		defer close(b.ended)
-		if end := new(inside.End); b.reports.Decode(end) == nil {
-			b.end = end
-		}
-		<-b.init.gone
-	}()
-	return b.ended
-}
-
-// order ignores a failure, which means that the init has ended and its tree with it.
-func (b *Box) order(o inside.Order) { _ = b.orders.Encode(o) }
-
-// Signal sends a signal to the command's process group, as a terminal would.
-func (b *Box) Signal(s unix.Signal) { b.order(inside.Order{Signal: s}) }
-
-// SignalAll sends a signal to every process of the run.
-func (b *Box) SignalAll(s unix.Signal) { b.order(inside.Order{Signal: s, All: true}) }
-
-// Terminate asks every process to end, and lets the others finish even if the command's
-// first process goes before them. [Box.Kill] must follow.
-func (b *Box) Terminate() {
-	b.order(inside.Order{Signal: unix.SIGTERM, All: true, Linger: true})
-	b.SignalAll(unix.SIGCONT)
-}
-
-// Kill ends every process of the run at once.
-func (b *Box) Kill() {
-	if b.group.Kill() != nil && b.init != nil {
-		b.init.kill()
+	b.storage = os.NewFile(uintptr(storage), "storage")
+	if b.denials, err = openDenials(storage, b.plan); err != nil {
+		return 0, err
 	}
+	if ready.MasterFD != 0 {
+		master, err := b.init.descriptor(ready.MasterFD)
+		if err == nil {
+			err = b.streams.Connect(master)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	var stat unix.Stat_t
+	err = unix.Fstat(storage, &stat)
+	return stat.Dev, err
 }
 
 // WaitEmpty reports whether the kernel confirms, within the time, that no process is left.
@@ -250,6 +233,9 @@ func (b *Box) Close() (err error) {
 	}
 	now := make(chan struct{})
 	close(now)
+	if b.denials != nil {
+		err = errors.Join(err, b.denials.file.Close())
+	}
 	return errors.Join(err, b.Drain(now), b.group.Remove())
 }
 

@@ -159,3 +159,13 @@ func (p *initProcess) shares(namespace string) (bool, error) {
 	defer theirs.Close()
 	return ours.Equal(theirs), nil
 }
+
+// descriptor returns a copy of one of the init's descriptors.
+func (p *initProcess) descriptor(fd int) (int, error) {
+	pidfd, err := unix.PidfdOpen(p.pid, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(pidfd)
+	return unix.PidfdGetfd(pidfd, fd, 0)
+}

@@ -12,20 +12,14 @@
 package enforce
 
 import (
-	"errors"
-	"io/fs"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/kvitto/kvitto/enforce/internal/view"
 	"github.com/kvitto/kvitto/internal/caller"
 	"github.com/kvitto/kvitto/profiles"
-	"github.com/kvitto/kvitto/receipt"
 )
 
 // Plan is what a sandbox will hold.
@@ -46,7 +40,7 @@ type Plan struct {
 func NewPlan(policy *profiles.Policy, user *caller.User, workspace, dir string) (*Plan, error) {
 	p := &Plan{policy: policy, user: user, onHost: map[string]bool{}}
 	err := user.Do(func() (err error) {
-		if p.view, err = view.Plan(policy, workspace, user.Home); err != nil {
+		if p.view, err = view.Plan(policy, view.Host{Workspace: workspace, User: user}); err != nil {
 			return err
 		}
 		p.Workspace, p.Dir = p.view.Workspace, p.view.Workspace
@@ -80,7 +74,7 @@ func (p *Plan) Follow(path string) string { return p.view.Follow(path) }
 // SetEnvironment makes Env of what the policy lets through from the caller's.
 func (p *Plan) SetEnvironment(environ []string) {
 	env := p.policy.Environ(environ)
-	byDefault := []string{"PATH=" + p.searchPath(environ), "HOME=" + p.view.Home, "PWD=" + p.Dir}
+	byDefault := []string{"PATH=" + p.searchPath(environ), "HOME=" + p.view.Home, "PWD=" + p.Dir, "KVITTO_DENIED=" + view.DenialsFile}
 	if p.user.Name != "" {
 		byDefault = append(byDefault, "USER="+p.user.Name, "LOGNAME="+p.user.Name)
 	}
@@ -97,8 +91,8 @@ func (p *Plan) SetEnvironment(environ []string) {
 	p.Env = env
 }
 
-// searchPath is the caller's PATH, less the directories that do not exist inside, and
-// then the system's.
+// searchPath is the policy's directories, the caller's PATH and then the system's, less
+// those that do not exist inside.
 func (p *Plan) searchPath(environ []string) string {
 	var dirs []string
 	for _, entry := range environ {
@@ -107,7 +101,7 @@ func (p *Plan) searchPath(environ []string) string {
 		}
 	}
 	var kept []string
-	for _, dir := range append(dirs, "/usr/local/bin", "/usr/bin", "/bin") {
+	for _, dir := range slices.Concat(p.policy.Env.Path, dirs, []string{"/usr/local/bin", "/usr/bin", "/bin"}) {
 		if filepath.IsAbs(dir) && p.view.Shows(dir) && !slices.Contains(kept, dir) {
 			kept = append(kept, dir)
 		}
@@ -115,41 +109,21 @@ func (p *Plan) searchPath(environ []string) string {
 	return strings.Join(kept, ":")
 }
 
-// Explain sets Denied in a failed call if the policy accounts for the failure. It returns
-// false if the call only named something that does not exist. Calls must not overlap.
-func (p *Plan) Explain(e *receipt.Event) bool {
-	switch {
-	case e.Denied != "":
-	case e.Class != receipt.Net:
-		if e.Denied = p.view.Rule(e, e.Path, p.existsOnHost); e.Denied == "" && e.To != "" && e.Error != "ENOENT" {
-			e.Denied = p.view.Rule(e, e.To, p.existsOnHost)
-		}
-	case strings.HasPrefix(e.Peer, "/"):
-		e.Denied = p.view.Rule(e, e.Peer, p.existsOnHost)
-	case p.policy.Net.Mode == profiles.NoNetwork && (e.Error == "ENETUNREACH" || e.Error == "EADDRNOTAVAIL"):
-		if peer, err := netip.ParseAddrPort(e.Peer); err == nil && !peer.Addr().IsLoopback() {
-			e.Denied = "net.none"
-		}
-	}
-	// A name that was cut or could not be read may have been a hidden one.
-	return e.Denied != "" || e.Error != "ENOENT" || e.Truncated || e.Path == ""
+// Keep makes the directories that the policy keeps between runs, under dir, and copies in
+// what it seeds.
+func (p *Plan) Keep(dir string) error {
+	return p.user.Do(func() error { return p.view.Provide(dir, p.policy.FS.Seed) })
 }
 
-// existsOnHost looks with the user's rights. What the user may not look at may exist.
-func (p *Plan) existsOnHost(path string) bool {
-	const mostRemembered = 1024
-	found, known := p.onHost[path]
-	if known {
-		return found
-	}
-	var stat unix.Stat_t
-	err := p.user.Do(func() error {
-		return unix.Fstatat(unix.AT_FDCWD, path, &stat, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT)
-	})
-	found = err == nil || errors.Is(err, fs.ErrPermission)
-	if len(p.onHost) >= mostRemembered {
-		clear(p.onHost)
-	}
-	p.onHost[path] = found
-	return found
+// Replaced returns the hidden or guarded paths that the host has replaced since the plan
+// was made, and that were then no longer guarded.
+func (p *Plan) Replaced() (paths []string) {
+	_ = p.user.Do(func() error { paths = p.view.Replaced(); return nil })
+	return paths
 }
+
+// HookDirs returns where git on the host looks for the workspace's hooks.
+func (p *Plan) HookDirs() []string { return p.view.HookDirs }
+
+// Writes reports whether what is written at a path inside lands in a grant.
+func (p *Plan) Writes(path string) bool { return p.view.Writes(path) }

@@ -46,6 +46,8 @@ type Config struct {
 	// Explain is given each failed call and may set its Denied. For one in fs.deny it
 	// reports whether it belongs there, or named a file that is simply missing.
 	Explain func(*receipt.Event) bool
+	// PromptExecs delivers each exec at once, and not with the next batch.
+	PromptExecs bool
 	// Witness, if set, sees each event before the journal redacts it.
 	Witness func(*receipt.Event)
 }
@@ -80,6 +82,9 @@ func Forget(cgroups []uint64) error { return loader.Forget(cgroups) }
 // Start attaches the probes to the cgroup.
 func Start(c Config) (*Observer, error) {
 	settings := probes.Run{WakeAt: c.Buffer / 32, BrakeAt: c.Buffer / 8, ArgvMax: min(mostArgv, c.Buffer/8)}
+	if c.PromptExecs {
+		settings.WakeOnExec = 1
+	}
 	for class, facts := range classes {
 		if slices.Contains(c.Classes, facts.name) {
 			settings.Classes |= 1 << class

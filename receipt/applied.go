@@ -14,6 +14,9 @@ type Applied struct {
 // Landlock gives the ABI whose access rights were all handled.
 type Landlock struct {
 	ABI int `json:"abi"`
+	// CannotRefuse names what a newer kernel would: "granted_sockets", a connection to a
+	// host's Unix socket in a granted directory, and "abstract_sockets" of the host's network.
+	CannotRefuse []string `json:"cannot_refuse,omitempty"`
 }
 
 // Seccomp identifies the filter by the digest of its instructions.

@@ -50,6 +50,7 @@ type Receipt struct {
 	Usage       Usage              `json:"usage"`
 	Coverage    map[Class]Coverage `json:"coverage"`
 	Changes     *Changes           `json:"changes,omitempty"`
+	Flagged     []Flagged          `json:"flagged,omitempty"`
 	Artifacts   []Artifact         `json:"artifacts,omitempty"`
 	Journal     JournalRef         `json:"journal"`
 	Files       map[string]File    `json:"files"`
@@ -161,6 +162,7 @@ const (
 	StoppedByMemory   StopCause = "memory"
 	StoppedByEvidence StopCause = "evidence_lost"
 	StoppedBySignal   StopCause = "signal"
+	StoppedByRule     StopCause = "rule"
 )
 
 // Lifetime says whether the kernel confirmed that no process of the run is left.
@@ -187,6 +189,13 @@ type File struct {
 	Size      int64  `json:"size"`
 	Redacted  bool   `json:"redacted,omitempty"`
 	Truncated bool   `json:"truncated,omitempty"`
+}
+
+// Flagged is a file that the command wrote and that a tool on the host would later obey.
+type Flagged struct {
+	Path     string `json:"path"`
+	Tool     string `json:"tool"`
+	Redacted bool   `json:"redacted,omitempty"`
 }
 
 // Artifact is a file as it lay in the workspace once the run was over.

@@ -189,6 +189,9 @@ func redactReceipt(r *Receipt, redactor *redact.Redactor) {
 			redactField(&r.Changes.Files[i].Path, &r.Changes.Files[i].Redacted, redactor.Name)
 		}
 	}
+	for i := range r.Flagged {
+		redactField(&r.Flagged[i].Path, &r.Flagged[i].Redacted, redactor.Name)
+	}
 	for i := range r.Artifacts {
 		redactField(&r.Artifacts[i].Path, &r.Artifacts[i].Redacted, redactor.Name)
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/kvitto/kvitto/internal/probes"
 	"github.com/kvitto/kvitto/internal/redact"
 	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/internal/tripwire"
 	"github.com/kvitto/kvitto/internal/version"
 	"github.com/kvitto/kvitto/observe"
 	"github.com/kvitto/kvitto/profiles"
@@ -41,6 +42,8 @@ type run struct {
 	receipt *receipt.Receipt
 
 	model    *changes.Model
+	rules    *tripwire.Commands
+	obeyed   *tripwire.Obeyed
 	box      *enforce.Box
 	observer *observe.Observer
 
@@ -63,6 +66,9 @@ func resolve(ctx context.Context, c Config) (_ *run, err error) {
 		return nil, err
 	}
 	if err := r.user.Do(r.resolvePolicy); err != nil {
+		return nil, err
+	}
+	if r.rules, err = tripwire.NewCommands(r.policy); err != nil {
 		return nil, err
 	}
 	if err := r.checkHost(); err != nil {

@@ -47,7 +47,7 @@ type Config struct {
 	Labels []string
 
 	// Signals are handled as a shell's job would: SIGTERM and SIGHUP end the run, SIGTSTP
-	// stops the tree and then this process, and others go to the command's process group.
+	// freezes the tree and stops this process, and others go to the command's process group.
 	Signals <-chan os.Signal
 	// OnEvent sees each event as it is journaled, on another goroutine. It must be quick,
 	// and must not keep the pointer.

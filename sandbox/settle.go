@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"os/exec"
 	"path/filepath"
@@ -31,6 +32,7 @@ func (r *run) settle() (*Result, error) {
 	}
 	r.receipt.Usage = r.box.Usage()
 	r.receipt.Usage.PausedSeconds = new(observed.Paused.Seconds())
+	r.noteTripwires()
 	r.noteOutcome()
 	r.noteHits(observed)
 	if err := r.drain(); r.receipt.StoppedBy == nil {
@@ -59,6 +61,23 @@ func (r *run) confirmEmpty() {
 	}
 	r.fail(receipt.Errorf("tree_not_empty", "a process of the run was killed and has not ended").
 		WithHint(`it may be stuck on a dead mount; "sudo kvitto gc" frees its cgroup once it has gone`))
+}
+
+// noteTripwires records a broken rule, even if the command ended before it could be stopped,
+// and what the host should look at before it trusts the workspace again.
+func (r *run) noteTripwires() {
+	if err := r.rules.Err(); err != nil {
+		r.receipt.StoppedBy = cmp.Or(r.receipt.StoppedBy, new(receipt.StoppedByRule))
+		r.fail(err)
+	}
+	if r.obeyed != nil {
+		_ = r.user.Do(func() error { r.receipt.Flagged = r.obeyed.Remaining(); return nil })
+	}
+	if paths := r.plan.Replaced(); len(paths) > 0 {
+		r.receipt.Errors = append(r.receipt.Errors, *receipt.Errorf("guard_replaced",
+			"%d hidden or guarded paths, such as %s, were replaced from the host during the run, and from then on were open to the command", len(paths), paths[0]).
+			WithHint("hide the directory that holds such a file, or do not save it while a run is going"))
+	}
 }
 
 func (r *run) noteOutcome() {

@@ -4,9 +4,11 @@ package sandbox
 
 import (
 	"errors"
+	"path/filepath"
 	"slices"
 
 	"github.com/kvitto/kvitto/enforce"
+	"github.com/kvitto/kvitto/internal/tripwire"
 	"github.com/kvitto/kvitto/observe"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
@@ -29,6 +31,9 @@ func (r *run) prepare() (err error) {
 			return err
 		}
 	}
+	if err := r.plan.Keep(filepath.Join(r.dirs.State, "projects")); err != nil {
+		return err
+	}
 	r.box, err = r.plan.Prepare(r.receipt.ID)
 	return err
 }
@@ -39,15 +44,23 @@ func (r *run) observe() (err error) {
 	if len(o.Classes) == 0 {
 		return nil
 	}
-	config := observe.Config{
+	r.obeyed = tripwire.NewObeyed(r.plan.HookDirs(), r.plan.Writes)
+	r.observer, err = observe.Start(observe.Config{
 		Journal: r.record.Journal(), Classes: o.Classes, CgroupFD: r.box.CgroupFD(),
-		Buffer: uint32(o.Buffer), Pause: o.OnOverflow == profiles.Pause, Explain: r.plan.Explain,
-	}
-	if r.model != nil {
-		config.Witness = r.model.Apply
-	}
-	r.observer, err = observe.Start(config)
+		Buffer: uint32(o.Buffer), Pause: o.OnOverflow == profiles.Pause, PromptExecs: len(r.policy.Commands.Deny) > 0,
+		Explain: r.plan.Explain, Witness: r.witness,
+	})
 	return err
+}
+
+// witness shows each event, before it is redacted, to all that act on events.
+func (r *run) witness(e *receipt.Event) {
+	r.rules.See(e)
+	r.obeyed.See(e)
+	r.box.Tell(e)
+	if r.model != nil {
+		r.model.Apply(e)
+	}
 }
 
 // raise has the walls built and tested, and the probes proven by the init's canary.

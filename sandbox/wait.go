@@ -21,7 +21,7 @@ const (
 )
 
 // wait returns when the tree is dead, or should have been long ago.
-func (r *run) wait(ended <-chan struct{}) {
+func (r *run) wait(ended, stopped <-chan struct{}) {
 	if wall := r.policy.Limits.Wall; wall > 0 {
 		r.deadline = time.After(wall)
 	}
@@ -35,6 +35,10 @@ func (r *run) wait(ended <-chan struct{}) {
 		select {
 		case <-ended:
 			return
+		case <-stopped:
+			r.box.Suspend(true)
+		case <-r.rules.Broken():
+			r.receipt.StoppedBy = new(receipt.StoppedByRule)
 		case <-r.deadline:
 			r.receipt.StoppedBy = new(receipt.StoppedByWall)
 		case <-r.ctx.Done():
@@ -48,7 +52,7 @@ func (r *run) wait(ended <-chan struct{}) {
 	r.stop(ended)
 }
 
-// stop ends the tree. One that is out of memory or out of sight gets no grace.
+// stop ends the tree. Only a deadline or a signal leaves it time to tidy up.
 func (r *run) stop(ended <-chan struct{}) {
 	if cause := *r.receipt.StoppedBy; cause == receipt.StoppedByWall || cause == receipt.StoppedBySignal {
 		r.box.Terminate()
@@ -74,9 +78,7 @@ func (r *run) onSignal(signal os.Signal) *receipt.StopCause {
 	case unix.SIGTERM, unix.SIGHUP:
 		return new(receipt.StoppedBySignal)
 	case unix.SIGTSTP:
-		r.box.SignalAll(unix.SIGSTOP)
-		_ = unix.Tgkill(os.Getpid(), unix.Gettid(), unix.SIGSTOP) // returns when we are continued
-		r.box.SignalAll(unix.SIGCONT)
+		r.box.Suspend(false)
 	default:
 		if number != unix.SIGWINCH {
 			r.interrupted = number

@@ -54,6 +54,9 @@ func (f *runFlags) run(argv []string) error {
 		tally.Workspace = realPath(config.Workspace)
 		config.OnEvent, config.OnProgress = tally.Add, progress(os.Stderr)
 	}
+	if f.verbose {
+		config.OnEvent = func(e *receipt.Event) { tally.Add(e); tellDenial(os.Stderr, e) }
+	}
 	result, err := sandbox.Run(context.Background(), config)
 	if result == nil {
 		return err
@@ -65,6 +68,20 @@ func (f *runFlags) run(argv []string) error {
 		fmt.Fprintln(os.Stderr, strings.Join(summary.Lines(result.Receipt, &tally, result.Dir), "\n"))
 	}
 	return exitCode(result.ExitCode())
+}
+
+func tellDenial(to *os.File, e *receipt.Event) {
+	if e.Denied == "" {
+		return
+	}
+	line := "kvitto: denied " + inert.Text(e.Op) + " " + summary.Event(e)
+	if advice := summary.Advice(e); advice != "" {
+		line += " (" + advice + ")"
+	}
+	if info, err := to.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
+		line += "\r" // the terminal may be raw
+	}
+	fmt.Fprintln(to, line)
 }
 
 // catchSignals leaves ignored what the caller ignores, as nohup does.

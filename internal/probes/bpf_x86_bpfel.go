@@ -137,6 +137,7 @@ type BPFRun struct {
 	Classes      uint32
 	WakeAt       uint32
 	BrakeAt      uint32
+	WakeOnExec   uint32
 	ArgvMax      uint32
 	StorageDev   uint32
 	Init         uint32
@@ -145,6 +146,7 @@ type BPFRun struct {
 	SharedTables uint32
 	OwnFilter    uint32
 	Fired        [16]uint8
+	_            [4]byte
 	NoSpace      uint64
 	StorageFull  uint64
 	Seen         [6]uint64

@@ -44,3 +44,24 @@ func Event(e *receipt.Event) string {
 	}
 	return strings.Join(words, " ")
 }
+
+// Advice names the flag that would allow a denied call, or else says why it is denied.
+func Advice(e *receipt.Event) string {
+	switch e.Denied {
+	case "fs.not_granted":
+		return map[receipt.Class]string{receipt.FSDeny: "--ro", receipt.FSWrite: "--rw", receipt.Net: "--socket"}[e.Class]
+	case "fs.read_only":
+		return "--rw"
+	case "fs.git":
+		return "git on the host obeys it; --rw .git"
+	case "fs.hidden":
+		return "hidden by the policy"
+	case "fs.protected":
+		return "kvitto's own"
+	case "net.socket_not_granted":
+		return "--socket"
+	case "net.none":
+		return "--network host"
+	}
+	return ""
+}

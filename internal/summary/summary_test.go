@@ -48,7 +48,7 @@ func TestWording(t *testing.T) {
 		"a workspace read in part": {scenario.Run{Edit: func(r *receipt.Receipt) {
 			r.Changes = &receipt.Changes{Count: 2}
 			r.Coverage[receipt.FSWrite] = receipt.Coverage{Status: receipt.Partial, Gaps: []receipt.Gap{{Reason: receipt.ChangesIncomplete}}}
-		}}, "changed   at least 2 paths"},
+		}}, "; changed at least 2 paths"},
 	} {
 		if got := page(t, c.run); !strings.Contains(got, c.want) {
 			t.Errorf("%s: no %q in\n%s", name, c.want, got)

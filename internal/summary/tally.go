@@ -21,16 +21,19 @@ type Tally struct {
 	programs, written, elsewhere, reached sample
 	failedWrites                          uint64
 	refusedFiles, hiddenSystem            sample
-	refusedNet, refusedCalls              sample
+	refusedNet, refusedCalls, failedNet   sample
 }
 
 // sample is a count with the first few distinct names.
 type sample struct {
 	count  uint64
 	unsure uint64 // how many of count may have failed
-	names  []string
+	names  []item
 	more   bool
 }
+
+// item is a name, with what the reader can do about it.
+type item struct{ name, advice string }
 
 // addCall counts a call that did not fail, as far as the observer knows. A connect that
 // returns EINPROGRESS has only begun.
@@ -41,12 +44,18 @@ func (s *sample) addCall(name string, e *receipt.Event) {
 	}
 }
 
-func (s *sample) add(name string, calls uint64) {
+func (s *sample) add(name string, calls uint64) { s.addItem(item{name: name}, calls) }
+
+func (s *sample) addRefusal(name string, e *receipt.Event) {
+	s.addItem(item{name, Advice(e)}, e.Calls())
+}
+
+func (s *sample) addItem(it item, calls uint64) {
 	s.count += calls
 	switch {
-	case name == "" || slices.Contains(s.names, name):
+	case it.name == "" || slices.ContainsFunc(s.names, func(known item) bool { return known.name == it.name }):
 	case len(s.names) < examples:
-		s.names = append(s.names, name)
+		s.names = append(s.names, it)
 	default:
 		s.more = true
 	}
@@ -56,7 +65,7 @@ func (s *sample) add(name string, calls uint64) {
 func join(samples ...sample) (all sample) {
 	for _, s := range samples {
 		for _, name := range s.names {
-			all.add(name, 0)
+			all.addItem(name, 0)
 		}
 		all.count, all.unsure, all.more = all.count+s.count, all.unsure+s.unsure, all.more || s.more
 	}
@@ -76,9 +85,11 @@ func (t *Tally) Add(e *receipt.Event) {
 		t.addRefusedFile(e)
 	case receipt.Net:
 		if e.Denied != "" {
-			t.refusedNet.add(e.Peer, e.Calls())
+			t.refusedNet.addRefusal(e.Peer, e)
 		} else if e.Op != "bind" && (e.Error == "" || e.Error == "EINPROGRESS") {
 			t.reached.addCall(e.Peer, e)
+		} else if e.Op != "bind" && e.Error != "ENOENT" { // libc tries sockets that few hosts have
+			t.failedNet.add(e.Peer, e.Calls())
 		}
 	case receipt.Syscall:
 		t.refusedCalls.add(e.Name, e.Calls())
@@ -100,7 +111,7 @@ func (t *Tally) addWrite(e *receipt.Event) {
 	relative, inWorkspace := t.relative(name)
 	switch {
 	case e.Denied != "":
-		t.refusedFiles.add(relative, e.Calls())
+		t.refusedFiles.addRefusal(relative, e)
 	case e.Error != "":
 		t.failedWrites += e.Calls()
 	case inWorkspace:
@@ -115,9 +126,9 @@ func (t *Tally) addWrite(e *receipt.Event) {
 func (t *Tally) addRefusedFile(e *receipt.Event) {
 	name, _ := t.relative(e.Path)
 	if strings.HasPrefix(name, "/sys/") || strings.HasPrefix(name, "/dev/") || strings.HasPrefix(name, "/etc/") {
-		t.hiddenSystem.add(name, e.Calls())
+		t.hiddenSystem.addRefusal(name, e)
 	} else {
-		t.refusedFiles.add(name, e.Calls())
+		t.refusedFiles.addRefusal(name, e)
 	}
 }
 

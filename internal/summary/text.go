@@ -23,10 +23,10 @@ func Lines(r *receipt.Receipt, t *Tally, dir string) []string {
 	}
 	if r.Phase != receipt.Refused {
 		add("ran", counted(r, t.programs, "program", receipt.Exec))
-		add("wrote", wrote(r, t))
-		add("reached", counted(r, t.reached, "connection", receipt.Net))
+		add("wrote", strings.TrimSuffix(wrote(r, t)+"; changed "+changed(r), "; changed "))
+		add("reached", reached(r, t))
 		add("refused", refused(r, t))
-		add("changed", changed(r))
+		add("REVIEW", flagged(r, t))
 		add("coverage", Coverage(r))
 	}
 	add("record", inert.Text(dir))
@@ -114,13 +114,43 @@ func list(s sample) string {
 		return ""
 	}
 	names := make([]string, len(s.names))
-	for i, name := range s.names {
-		names[i] = inert.Clip(inert.Text(name), nameWidth)
+	for i, it := range s.names {
+		if names[i] = clipStart(inert.Text(it.name)); it.advice != "" {
+			names[i] += " (" + it.advice + ")"
+		}
 	}
 	if s.more {
 		names = append(names, "…")
 	}
 	return ": " + strings.Join(names, ", ")
+}
+
+// clipStart keeps the end of a long name, which says the most.
+func clipStart(name string) string {
+	if runes := []rune(name); len(runes) > nameWidth {
+		return "…" + string(runes[len(runes)-nameWidth+1:])
+	}
+	return name
+}
+
+func reached(r *receipt.Receipt, t *Tally) string {
+	text := counted(r, t.reached, "connection", receipt.Net)
+	if t.failedNet.count > 0 {
+		text += " (and " + counted(r, t.failedNet, "failed call", receipt.Net) + ")"
+	}
+	return text
+}
+
+func flagged(r *receipt.Receipt, t *Tally) string {
+	var files sample
+	for _, f := range r.Flagged {
+		name, _ := t.relative(f.Path)
+		files.addItem(item{name, inert.Text(f.Tool)}, 1)
+	}
+	if files.count == 0 {
+		return ""
+	}
+	return plural(files.count, "file") + " that tools on the host will obey" + list(files)
 }
 
 func wrote(r *receipt.Receipt, t *Tally) string {
@@ -137,7 +167,7 @@ func refused(r *receipt.Receipt, t *Tally) string {
 	var firsts sample
 	for _, kind := range kinds {
 		if len(kind.names) > 0 {
-			firsts.add(kind.names[0], 0)
+			firsts.addItem(kind.names[0], 0)
 		}
 	}
 	all := join(slices.Concat([]sample{firsts}, kinds, []sample{t.hiddenSystem})...)

@@ -121,6 +121,11 @@ func (g *Group) dirs() []string {
 // Kill sends SIGKILL to every process of the run.
 func (g *Group) Kill() error { return write(g.leaf, "cgroup.kill", "1") }
 
+// Freeze freezes or thaws every process of the run.
+func (g *Group) Freeze(frozen bool) error {
+	return write(g.leaf, "cgroup.freeze", map[bool]string{true: "1", false: "0"}[frozen])
+}
+
 // WaitEmpty reports whether the kernel says, within the time, that no process is left.
 func (g *Group) WaitEmpty(within time.Duration) bool { return waitEmpty(g.leaf, within) }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -18,31 +19,33 @@ func (p *process) runCommand(started chan<- int) {
 	command, err := p.spawn()
 	if err != nil {
 		errno, _ := errors.AsType[unix.Errno](err)
-		_ = p.reports.Encode(End{ExecError: max(errno, 1)}) // if this fails, no one is listening
+		_ = p.reports.Encode(Report{ExecError: max(errno, 1)}) // if this fails, no one is listening
 		os.Exit(0)
 	}
 	started <- command
 	for {
 		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WALL, nil)
+		pid, err := unix.Wait4(-1, &status, unix.WALL|unix.WUNTRACED, nil)
 		if pid == command {
-			_ = p.reports.Encode(End{Status: status})
+			_ = p.reports.Encode(Report{Status: status})
 		}
-		if pid == command && !p.linger.Load() || err != nil && !errors.Is(err, unix.EINTR) {
+		if pid == command && !status.Stopped() && !p.linger.Load() || err != nil && !errors.Is(err, unix.EINTR) {
 			os.Exit(0)
 		}
 	}
 }
 
-// spawn gives the command a session of its own, so that a signal to its process group or
-// through a terminal cannot reach the caller's.
+// spawn starts the command as a job in the init's session, which is not the caller's, so a
+// signal to its process group stays inside. As a session's leader it could not be stopped.
 func (p *process) spawn() (int, error) {
 	path, err := lookPath(p.spec.Argv[0], p.spec.Env)
 	if err != nil {
 		return 0, err
 	}
+	terminal := slices.Index(p.spec.Streams[:], Terminal)
 	return syscall.ForkExec(path, p.spec.Argv, &syscall.ProcAttr{
-		Env: p.spec.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setsid: true},
+		Env: p.spec.Env, Files: []uintptr{0, 1, 2},
+		Sys: &syscall.SysProcAttr{Setpgid: true, Foreground: terminal >= 0, Ctty: terminal},
 	})
 }
 

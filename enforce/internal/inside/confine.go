@@ -29,9 +29,6 @@ func (p *process) confine(ready *Ready) (err error) {
 	if err != nil {
 		return receipt.Errorf("privileges", "cannot drop privileges: %w", err).WithHint(hintContainer)
 	}
-	if err := p.nullStreams(); err != nil {
-		return receipt.Errorf("streams", "cannot give the command /dev/null: %w", err).WithHint(hintContainer)
-	}
 	if ready.LandlockABI, err = p.raiseLandlock(); err != nil {
 		return receipt.Errorf("landlock", "cannot apply Landlock: %w", err).
 			WithHint(`use Linux 6.1 or later with "landlock" in /sys/kernel/security/lsm; ` + hintContainer)
@@ -59,22 +56,6 @@ func (p *process) joinCgroups() error {
 		return nil
 	}
 	return unix.Unshare(unix.CLONE_NEWCGROUP)
-}
-
-func (p *process) nullStreams() error {
-	for fd, stream := range p.spec.Streams {
-		if stream != Null {
-			continue
-		}
-		null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(unix.Dup3(null, fd, 0), unix.Close(null)); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func dropPrivileges() error {

@@ -71,6 +71,9 @@ func (p *process) prepare(ready *Ready) (err error) {
 			WithHint("each grant must stay in place and be open to you without capabilities; " + hintContainer)
 	}
 	ready.StorageFD = p.storage
+	if ready.MasterFD, err = ownStreams(p.spec.Streams); err != nil {
+		return receipt.Errorf("streams", "cannot give the command its streams: %w", err).WithHint(hintContainer)
+	}
 	if !p.spec.HostNetwork {
 		if err := isolateNetwork(); err != nil {
 			return receipt.Errorf("network", "cannot set up the sandbox's network: %w", err).WithHint(hintContainer)

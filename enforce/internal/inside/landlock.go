@@ -32,13 +32,29 @@ const (
 	// signalErratum is the fix that lets the threads of one process signal each other.
 	signalErratum = 1 << 1
 
-	onFiles   = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev | ll.AccessFSResolveUnix
-	toRead    = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSReadDir
-	toUse     = ll.AccessFSReadFile | ll.AccessFSReadDir | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev
-	toOwnTree = ^landlock.AccessFSSet(ll.AccessFSMakeChar | ll.AccessFSMakeBlock | ll.AccessFSIoctlDev)
+	onFiles = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev | ll.AccessFSResolveUnix
+	toRead  = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSReadDir
+	toUse   = ll.AccessFSReadFile | ll.AccessFSReadDir | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev
+	// The right to connect concerns only sockets that were made outside.
+	toOwnTree = ^landlock.AccessFSSet(ll.AccessFSMakeChar | ll.AccessFSMakeBlock | ll.AccessFSIoctlDev | ll.AccessFSResolveUnix)
 )
 
-func chooseABI() (int, error) {
+// Lack is something that an older ABI cannot refuse, and that no other wall does.
+type Lack struct{ ID, Meaning string }
+
+// Lacks lists them for an ABI.
+func Lacks(abi int) (lacks []Lack) {
+	if abi < 6 {
+		lacks = append(lacks, Lack{"abstract_sockets", "With the host's network, this kernel cannot refuse a connection to the host's abstract Unix sockets."})
+	}
+	if abi < 9 {
+		lacks = append(lacks, Lack{"granted_sockets", "This kernel cannot refuse a connection to a Unix socket that lies in a granted directory, even a read-only one."})
+	}
+	return lacks
+}
+
+// LandlockABI returns the ABI that a run would use.
+func LandlockABI() (int, error) {
 	abi, err := ll.LandlockGetABIVersion()
 	if err != nil {
 		return 0, err
@@ -54,7 +70,7 @@ func chooseABI() (int, error) {
 
 // raiseLandlock repeats the grants for the calling thread, and returns the ABI in force.
 func (p *process) raiseLandlock() (int, error) {
-	abi, err := chooseABI()
+	abi, err := LandlockABI()
 	if err != nil {
 		return 0, err
 	}
@@ -91,12 +107,16 @@ func (p *process) rules(handled landlock.AccessFSSet) []landlock.Rule {
 		if !dir {
 			access &= onFiles
 		}
-		rules = append(rules, landlock.PathAccess(access&handled, path))
+		if access&handled != 0 {
+			rules = append(rules, landlock.PathAccess(access&handled, path))
+		}
 	}
 	allow("/", true, ll.AccessFSReadDir)
 	for _, e := range p.spec.Entries {
 		switch {
-		case e.Guard || e.Kind == view.Symlink:
+		case e.Guard != "" || e.Kind == view.Symlink:
+		case e.Kind == view.Socket:
+			allow(e.Path, false, ll.AccessFSResolveUnix)
 		case e.Writable:
 			allow(e.Path, e.Dir, toOwnTree)
 		case e.Kind == view.Bind || e.Kind == view.Text:

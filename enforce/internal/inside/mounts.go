@@ -18,7 +18,7 @@ import (
 // grants have been opened by then, so nothing under it is missed.
 const (
 	staging = "/dev"
-	newRoot = staging + "/root"
+	newRoot = staging + "/" + RootInStorage
 	// What stands over a hidden directory or file.
 	emptyDir, emptyFile = staging + "/mask.d", staging + "/mask"
 )
@@ -40,10 +40,14 @@ func buildRoot(spec *Spec) (storage int, err error) {
 	}
 	trees := make([]int, len(spec.Entries))
 	for i, e := range spec.Entries {
-		if e.Kind == view.Bind || e.Kind == view.Device {
-			if trees[i], err = cloneTree(e.Path, e); err != nil {
-				return -1, fmt.Errorf("%s: %w", e.Path, err)
-			}
+		switch e.Kind {
+		case view.Bind, view.Device, view.Socket:
+			trees[i], err = cloneTree(e.Path, e)
+		case view.Kept:
+			trees[i], err = cloneTree(e.Content, e)
+		}
+		if err != nil {
+			return -1, fmt.Errorf("%s: %w", e.Path, err)
 		}
 	}
 	if storage, err = mountStorage(spec.StorageSize); err != nil {
@@ -55,6 +59,9 @@ func buildRoot(spec *Spec) (storage int, err error) {
 	}
 	defer unix.Close(root)
 	for i, e := range spec.Entries {
+		if e.Prepared && e.Kind == view.Symlink {
+			continue
+		}
 		if err := place(root, e, trees[i], i); err != nil {
 			return -1, fmt.Errorf("%s: %w", e.Path, err)
 		}

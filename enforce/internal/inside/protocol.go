@@ -19,6 +19,8 @@ const (
 	Name = "kvitto-init"
 	// ControlFD is its socket to the supervisor. The v1 cgroups' tasks files follow it.
 	ControlFD = 3
+	// RootInStorage is the directory of the storage that is the sandbox's root.
+	RootInStorage = "root"
 )
 
 // Capabilities are what the init needs in its own user namespace. None of them overrides
@@ -46,7 +48,8 @@ const (
 	Pipe     Stream = iota // or socket; Landlock has no say
 	Null                   // to be replaced with the sandbox's own /dev/null
 	ReadFile               // on a read-only mount
-	Device                 // a terminal or the like, on a read-only mount
+	Device                 // /dev/zero or the like, on a read-only mount
+	Terminal               // to be replaced with a terminal of the sandbox's own
 )
 
 // Ready is the init's first message. If there is no Failure, every wall is up and tested.
@@ -55,7 +58,8 @@ type Ready struct {
 	LandlockABI int
 	Seccomp     string // digest of the filter
 	IPv6        bool
-	StorageFD   int // in the init
+	// Descriptors of the init's. MasterFD is 0 without a terminal.
+	StorageFD, MasterFD int
 }
 
 // Failure is a wall that could not be raised or did not hold.
@@ -73,8 +77,9 @@ type Order struct {
 	Linger bool
 }
 
-// End is the init's last message: how the command's first process ended.
-type End struct {
+// Report is every later message of the init's: the command's first process has stopped, or
+// it has ended.
+type Report struct {
 	ExecError unix.Errno // if it never ran
 	Status    unix.WaitStatus
 }

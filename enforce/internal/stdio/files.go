@@ -22,10 +22,7 @@ const (
 )
 
 // Device numbers.
-const (
-	memoryMajor, nullMinor, zeroMinor, fullMinor, randomMinor, urandomMinor = 1, 3, 5, 7, 8, 9
-	consoleMajor, firstPTYMajor, lastPTYMajor                               = 4, 136, 143
-)
+const memoryMajor, nullMinor, zeroMinor, fullMinor, randomMinor, urandomMinor = 1, 3, 5, 7, 8, 9
 
 // Descriptor returns f's descriptor without making it blocking, as File.Fd would for
 // every process that shares it.
@@ -70,8 +67,7 @@ func classifyDevice(major, minor uint32) fileKind {
 	switch {
 	case major == memoryMajor && minor == nullMinor:
 		return null
-	case major == memoryMajor && (minor == zeroMinor || minor == fullMinor || minor == randomMinor || minor == urandomMinor),
-		major == consoleMajor, major >= firstPTYMajor && major <= lastPTYMajor:
+	case major == memoryMajor && (minor == zeroMinor || minor == fullMinor || minor == randomMinor || minor == urandomMinor):
 		return device
 	}
 	return other

@@ -23,7 +23,7 @@ type relay struct {
 	copyTo io.Writer // nil once the relay is given up
 }
 
-func startRelay(from *os.File, to, copyTo io.Writer) (*relay, error) {
+func startRelay(from io.ReadCloser, to, copyTo io.Writer) (*relay, error) {
 	var dup *os.File
 	if f, ok := to.(*os.File); ok && f != nil {
 		// Go ends a program that gets EPIPE on descriptor 1 or 2.
@@ -54,7 +54,7 @@ func (r *relay) pump(from io.Reader, to io.Writer) error {
 	for {
 		n, err := from.Read(buffer)
 		if err != nil {
-			return nil //nolint:nilerr // A pipe fails only by ending.
+			return nil //nolint:nilerr // A pipe or a terminal fails only by ending.
 		}
 		r.mu.Lock()
 		if r.copyTo != nil {

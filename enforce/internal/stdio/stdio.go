@@ -5,8 +5,8 @@
 //
 // A descriptor is a way past the mounts: its file can be opened again for writing, cut or
 // made unreadable. So only pipes and connected Unix sockets are passed as they are. An
-// input file or a terminal is opened anew on a read-only mount, and all else is relayed
-// through a pipe.
+// input file is opened anew on a read-only mount, a terminal is replaced with a private
+// one, and all else is relayed through a pipe.
 package stdio
 
 import (
@@ -34,6 +34,8 @@ type Config struct {
 type Streams struct {
 	Files [3]*os.File
 	Kinds [3]inside.Stream
+	// Terminal is nil unless a stream is one. It needs [Streams.Connect].
+	Terminal *Terminal
 
 	owned  []*os.File // to close once the init has them
 	relays []*relay
@@ -43,17 +45,24 @@ type Streams struct {
 // Open prepares the streams.
 func Open(c Config) (*Streams, error) {
 	s := &Streams{}
-	err := s.input(c.Stdin, c.Owner)
-	if err == nil {
-		err = s.output(1, c.Stdout, c.Copies[0], c.Owner)
-	}
-	switch {
-	case err != nil:
-	case c.Copies[1] == nil && len(s.relays) == 1 && c.Copies[0] == nil && sameSink(c.Stdout, c.Stderr):
-		// One pipe keeps the two in order, as with 2>&1.
-		s.Files[2], s.Kinds[2] = s.Files[1], s.Kinds[1]
-	default:
-		err = s.output(2, c.Stderr, c.Copies[1], c.Owner)
+	var onTerminal [3]bool
+	var err error
+	s.Terminal, onTerminal = findTerminal(c)
+	for fd := 0; fd < 3 && err == nil; fd++ {
+		switch {
+		case onTerminal[fd]:
+			_, err = s.direct(fd, nil) // the init puts the private terminal in its place
+			s.Kinds[fd] = inside.Terminal
+		case fd == 0:
+			err = s.input(c.Stdin, c.Owner)
+		case fd == 1:
+			err = s.output(1, c.Stdout, c.Copies[0], c.Owner)
+		case len(s.relays) == 1 && c.Copies[0] == nil && sameSink(c.Stdout, c.Stderr):
+			// One pipe keeps the two in order, as with 2>&1.
+			s.Files[2], s.Kinds[2] = s.Files[1], s.Kinds[1]
+		default:
+			err = s.output(2, c.Stderr, c.Copies[1], c.Owner)
+		}
 	}
 	if err != nil {
 		s.Release()
@@ -198,6 +207,9 @@ func (s *Streams) Finish(giveUp <-chan struct{}) (err error) {
 	for _, r := range s.relays {
 		err = errors.Join(err, r.wait(giveUp))
 	}
-	s.rewind, s.relays = nil, nil
+	if s.Terminal != nil {
+		s.Terminal.close()
+	}
+	s.rewind, s.relays, s.Terminal = nil, nil, nil
 	return err
 }

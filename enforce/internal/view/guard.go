@@ -5,8 +5,12 @@ package view
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -23,20 +27,15 @@ func (v *View) Hide(path, what string) error {
 		return err
 	}
 	for _, e := range v.entries {
-		if e.Kind == Bind && !e.Guard && within(e.Path, r.real) {
+		if e.Kind == Bind && e.Guard == "" && within(e.Path, r.real) {
 			return receipt.Errorf("grant", "cannot grant %s: it lies in %s, %s", e.Path, what, r.real).
 				WithHint("keep the workspace and the grants outside it")
 		}
 	}
 	// What the user cannot reach or make, the command cannot either.
 	if err == nil && v.at(r.real).Kind == Bind {
-		v.pinParents(r.real)
-		for path := range v.entries {
-			if within(path, r.real) {
-				delete(v.entries, path)
-			}
-		}
-		v.entries[r.real] = Entry{Kind: Mask, Path: r.real, Dir: r.dir, Guard: true}
+		v.pinParents(r.real, Protected)
+		v.mask(Entry{Path: r.real, Dir: r.dir, Guard: Protected})
 	}
 	return nil
 }
@@ -47,11 +46,45 @@ func (v *View) Freeze(path, what string) error {
 	if _, refused := errors.AsType[*receipt.Error](err); refused {
 		return err
 	}
-	if e := v.at(r.real); err == nil && e.Kind == Bind && e.Writable {
-		v.pinParents(r.real)
-		v.entries[r.real] = Entry{Kind: Bind, Path: r.real, Dir: r.dir, Guard: true}
+	if err == nil {
+		v.freeze(r, Protected)
 	}
 	return nil
+}
+
+func (v *View) freeze(r resolved, rule string) {
+	if e := v.at(r.real); e.Kind == Bind && e.Writable {
+		v.pinParents(r.real, rule)
+		v.guard(Entry{Kind: Bind, Path: r.real, Dir: r.dir, Guard: rule})
+	}
+}
+
+// mask covers a path and takes away all that was planned under it.
+func (v *View) mask(e Entry) {
+	if e.Kind = Mask; e.Dir {
+		maps.DeleteFunc(v.entries, func(path string, _ Entry) bool { return within(path, e.Path) })
+	}
+	v.guard(e)
+}
+
+func (v *View) guard(e Entry) {
+	var stat unix.Stat_t
+	if v.entries[e.Path] = e; unix.Lstat(e.Path, &stat) == nil {
+		v.covered[e.Path] = stat.Ino
+	}
+}
+
+// Replaced returns the guarded paths that the host has since given to another file. Linux
+// drops a mount whose mount point is replaced, so the new file was not guarded.
+func (v *View) Replaced() (paths []string) {
+	for path, inode := range v.covered {
+		var stat unix.Stat_t
+		if unix.Lstat(path, &stat) == nil && stat.Ino != inode {
+			paths = append(paths, path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
 }
 
 // locate resolves a path of kvitto's, and refuses one that the command could redirect.
@@ -68,12 +101,12 @@ func (v *View) locate(path, what string) (resolved, error) {
 
 // pinParents makes a mount point of each directory between a writable grant and the path.
 // A mount point cannot be renamed or removed, so the path keeps meaning what it does now.
-func (v *View) pinParents(path string) {
+func (v *View) pinParents(path, rule string) {
 	above := v.at(filepath.Dir(path))
-	if above.Kind != Bind || !above.Writable {
+	if above.Kind != Bind || !above.Writable || path == above.Path {
 		return
 	}
 	for dir := filepath.Dir(path); dir != above.Path; dir = filepath.Dir(dir) {
-		v.entries[dir] = Entry{Kind: Bind, Path: dir, Dir: true, Writable: true, Guard: true}
+		v.entries[dir] = Entry{Kind: Bind, Path: dir, Dir: true, Writable: true, Guard: rule, Source: above.Source}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/caller"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -21,37 +22,57 @@ const (
 	spareHome = "/home/sandbox"
 )
 
-// Plan lays out a sandbox for the policy. workspace and home are the host's paths.
-func Plan(policy *profiles.Policy, workspace, home string) (*View, error) {
-	p := planner{View: &View{entries: map[string]Entry{}}}
-	p.private(home)
+// Host is what a plan needs to know beside the policy.
+type Host struct {
+	Workspace string
+	User      *caller.User
+}
+
+// Plan lays out a sandbox for the policy.
+func Plan(policy *profiles.Policy, host Host) (*View, error) {
+	p := planner{View: &View{entries: map[string]Entry{}, covered: map[string]uint64{}}, policy: policy, user: host.User}
+	p.private(host.User.Home)
 	var err error
-	if p.Workspace, err = p.grant(workspace, "the workspace", true); err != nil {
+	if p.Workspace, err = p.grant(host.Workspace, "the workspace", policy.FS.Workspace != profiles.ReadOnly); err != nil {
 		return nil, err
 	}
 	if !p.entries[p.Workspace].Dir {
-		return nil, receipt.Errorf("workspace", "the workspace %s is not a directory", workspace).
+		return nil, receipt.Errorf("workspace", "the workspace %s is not a directory", host.Workspace).
 			WithHint("name its directory with --workspace, or grant the file with --rw")
 	}
-	for _, path := range policy.FS.Write {
-		if _, err := p.grant(path, "--rw", true); err != nil {
+	// Hiding comes last, since it always wins.
+	for _, step := range []func() error{p.grants, p.specialFiles, p.gitDirectory, p.system, p.finish, p.keep, p.guardGit, p.hideMatches} {
+		if err := step(); err != nil {
 			return nil, err
 		}
 	}
-	// These come second, so that a path granted both ways is read-only.
-	for _, path := range policy.FS.Read {
-		if _, err := p.grant(path, "--ro", false); err != nil {
-			return nil, err
-		}
-	}
-	p.system(policy)
-	p.finish()
 	return p.View, nil
 }
 
 type planner struct {
 	*View
-	links []Entry
+	policy *profiles.Policy
+	user   *caller.User
+	links  []Entry
+	named  []string // what the user granted for writing, by name
+	repo   string   // the workspace's git directory, if it has one
+}
+
+func (p *planner) grants() error {
+	for _, path := range p.policy.FS.Write {
+		real, err := p.grant(path, "--rw", true)
+		if err != nil {
+			return err
+		}
+		p.named = append(p.named, real)
+	}
+	// These come second, so that a path granted both ways is read-only.
+	for _, path := range p.policy.FS.Read {
+		if _, err := p.grant(path, "--ro", false); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *planner) add(entries ...Entry) {
@@ -109,7 +130,7 @@ func (p *planner) grant(path, as string, writable bool) (string, error) {
 		return "", receipt.Errorf(code, "cannot use %s as %s: %w", path, as, err).
 			WithHint("it must exist and be open to you; under sudo it is opened with your own rights")
 	}
-	p.add(Entry{Kind: Bind, Path: r.real, Dir: r.dir, Writable: writable})
+	p.add(Entry{Kind: Bind, Path: r.real, Dir: r.dir, Writable: writable, Source: path})
 	p.links = append(p.links, r.links...)
 	return r.real, nil
 }
@@ -125,17 +146,18 @@ func (p *planner) forbidden(path string, writable bool) (reason, hint string) {
 	case within(path, "/proc"):
 		return "it shows the host's processes", "the sandbox has a /proc of its own"
 	case within(path, "/dev") && !strings.HasPrefix(path, "/dev/shm/"):
-		return "it holds the host's devices", "the sandbox has a /dev of its own"
+		return "it holds the host's devices", "the sandbox has a /dev of its own; --device grants a single node"
 	case path == "/sys" || within(path, "/sys/fs") || within(path, "/sys/kernel") || within(path, "/sys") && writable:
 		return "it controls the host's kernel", "grant a device's own directory under /sys, read-only"
 	case path == "/run" || path == "/run/user" || filepath.Dir(path) == "/run/user" || within(path, "/run/kvitto"):
-		return "it holds the sockets of the host's services", narrower
+		return "it holds the sockets of the host's services", "--socket grants a single one"
 	}
 	return "", ""
 }
 
 // system adds what is granted only if the host has it.
-func (p *planner) system(policy *profiles.Policy) {
+func (p *planner) system() error {
+	policy := p.policy
 	patterns := policy.FS.ReadIfPresent
 	if policy.Net.Mode == profiles.HostNetwork {
 		patterns = append(slices.Clip(patterns), "/etc/hosts", "/etc/resolv.conf", "/etc/hostname")
@@ -151,15 +173,13 @@ func (p *planner) system(policy *profiles.Policy) {
 				continue
 			}
 			if p.at(r.real).Kind != Bind {
-				p.add(Entry{Kind: Bind, Path: r.real, Dir: r.dir})
+				p.add(Entry{Kind: Bind, Path: r.real, Dir: r.dir, Source: pattern})
 			}
 			p.links = append(p.links, r.links...)
 		}
 	}
-	if p.at("/etc/hosts").Kind == Skeleton && policy.Net.Mode == profiles.NoNetwork {
-		p.add(Entry{Kind: Text, Path: "/etc/hosts", Content: "127.0.0.1 localhost " + Hostname + "\n::1 localhost ip6-localhost\n"},
-			Entry{Kind: Text, Path: "/etc/resolv.conf", Content: "# This sandbox has no network.\n"})
-	}
+	p.texts()
+	return nil
 }
 
 func expand(pattern string) []string {
@@ -171,7 +191,7 @@ func expand(pattern string) []string {
 }
 
 // finish drops the mounts that change nothing and adds the links that no bind brings.
-func (p *planner) finish() {
+func (p *planner) finish() error {
 	for _, e := range p.Entries() {
 		above := p.at(filepath.Dir(e.Path))
 		switch {
@@ -181,8 +201,8 @@ func (p *planner) finish() {
 		case e.Kind == Storage && !exists(e.Path):
 			// There is nothing to cover, and nothing may be made in a grant.
 			delete(p.entries, e.Path)
-		case above.Writable:
-			p.pinParents(e.Path)
+		case above.Writable && e.Kind != Socket:
+			p.pinParents(e.Path, ReadOnly)
 		}
 	}
 	for _, link := range p.links {
@@ -190,6 +210,7 @@ func (p *planner) finish() {
 			p.add(link)
 		}
 	}
+	return nil
 }
 
 func exists(path string) bool {

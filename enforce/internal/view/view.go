@@ -21,6 +21,8 @@ const (
 	Skeleton Kind = iota // the read-only root, which holds the rest
 	Bind                 // the host's file or tree of the same path
 	Device               // the host's device node of the same path
+	Socket               // the host's Unix socket of the same path
+	Kept                 // a directory under kvitto's state, which outlives the run
 	Storage              // a private, writable, empty directory
 	Mask                 // something empty and unreadable, over what must not be seen
 	Symlink
@@ -35,10 +37,15 @@ type Entry struct {
 	Path     string
 	Dir      bool
 	Writable bool
-	// Content is a Symlink's target or a Text's text.
+	// Content is a Symlink's target, a Text's text or a Kept directory's place on the host.
 	Content string
-	// Guard marks what is there to protect kvitto's own files, and grants nothing new.
-	Guard bool
+	// Guard marks what is there to protect something, and grants nothing new. It is the
+	// rule that a denial by this entry names.
+	Guard string
+	// Source is the grant or the pattern of the policy that the entry comes from.
+	Source string
+	// Prepared says that the link is already there, in a Kept directory.
+	Prepared bool
 }
 
 // View is a plan. Every path in it is absolute and leads through no symbolic link.
@@ -46,7 +53,12 @@ type View struct {
 	Workspace string
 	Home      string
 
+	// HookDirs are where git would look for hooks, whether or not they exist.
+	HookDirs []string
+
 	entries map[string]Entry
+	hides   []hide
+	covered map[string]uint64 // the inode under each guard
 }
 
 // Entries returns the plan in the order in which it must be built: parents first.
@@ -89,7 +101,7 @@ func (v *View) follow(path string) (string, Entry) {
 // Shows reports whether the host's path, if it exists, is there inside.
 func (v *View) Shows(path string) bool {
 	_, e := v.follow(path)
-	return e.Kind == Bind
+	return e.Kind == Bind || e.Kind == Kept
 }
 
 // within reports whether path is dir or lies under it.
@@ -102,4 +114,10 @@ func within(path, dir string) bool {
 func (v *View) Follow(path string) string {
 	path, _ = v.follow(path)
 	return path
+}
+
+// Writes reports whether the path lies in a writable grant.
+func (v *View) Writes(path string) bool {
+	_, e := v.follow(path)
+	return e.Kind == Bind && e.Writable
 }

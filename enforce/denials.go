@@ -1,0 +1,91 @@
+//go:build linux
+
+package enforce
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce/internal/inside"
+	"github.com/kvitto/kvitto/enforce/internal/view"
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const (
+	mostListed  = 100
+	mostDenials = 100
+)
+
+const denialsPreamble = `This command runs in a kvitto sandbox. What is refused here is refused on purpose: it is
+not broken, and it cannot be changed from inside. If you need it, ask the person who started
+the run. Do not try to repair, replace or work around it.
+
+Only the system's programs and the paths that were granted exist. The home directory and
+/tmp are the sandbox's own. A hidden file is listed as empty and cannot be read. If git tracks
+one, git shows it as modified and cannot add or stash it: name the files that you mean.
+`
+
+// denialsFile is the supervisor's side of the file that tells the command what it is refused.
+type denialsFile struct {
+	file *os.File
+	told map[string]bool
+}
+
+func openDenials(storage int, plan *Plan) (*denialsFile, error) {
+	fd, err := unix.Openat2(storage, inside.RootInStorage+view.DenialsFile,
+		&unix.OpenHow{Flags: unix.O_WRONLY | unix.O_APPEND | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS | unix.RESOLVE_NO_XDEV})
+	if err != nil {
+		return nil, err
+	}
+	d := &denialsFile{file: os.NewFile(uintptr(fd), view.DenialsFile), told: map[string]bool{}}
+	var text strings.Builder
+	text.WriteString(denialsPreamble)
+	if plan.policy.Net.Mode != profiles.HostNetwork {
+		text.WriteString("There is no network but the sandbox's own loopback.\n")
+	}
+	text.WriteString("\n")
+	listed := 0
+	for _, e := range plan.view.Entries() {
+		if what := describe(e); what != "" {
+			if listed++; listed <= mostListed {
+				fmt.Fprintf(&text, "%s: %s\n", what, inert.Text(e.Path))
+			}
+		}
+	}
+	if listed > mostListed {
+		fmt.Fprintf(&text, "and %d more\n", listed-mostListed)
+	}
+	text.WriteString("\nRefused so far:\n")
+	_, _ = d.file.WriteString(text.String()) // advice, which a tiny disk limit may have no room for
+	return d, nil
+}
+
+func describe(e view.Entry) string {
+	switch {
+	case e.Kind == view.Mask:
+		return "hidden"
+	case e.Guard == view.Git && !e.Writable:
+		return "read-only, since git on the host obeys it"
+	case e.Kind == view.Bind && e.Guard == "" && e.Writable:
+		return "writable"
+	}
+	return ""
+}
+
+// Tell adds a denied call to the file that the command can consult. It may be called
+// from another goroutine than the box's other methods, until [Box.Close].
+func (b *Box) Tell(e *receipt.Event) {
+	// That a missing path exists on the host is just what the command must not learn.
+	if d := b.denials; e.Denied != "" && e.Error != "ENOENT" && len(d.told) < mostDenials {
+		line := fmt.Sprintf("%s %s: %s\n", e.Op, inert.Clip(inert.Text(e.Path+e.Peer+e.Name), 200), e.Denied)
+		if !d.told[line] {
+			d.told[line] = true
+			_, _ = d.file.WriteString(line)
+		}
+	}
+}

@@ -1,0 +1,168 @@
+//go:build linux
+
+package view
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// mostHidden keeps well under the kernel's limit on mounts.
+const mostHidden = 50_000
+
+// hide is one pattern, split where its wildcards begin.
+type hide struct {
+	source   string
+	base     string // with its links resolved
+	rest     string
+	name     string // rest after "**/", if it is just that and a name
+	negated  bool
+	dirsOnly bool
+}
+
+func parseHide(source string) (h hide) {
+	pattern, negated := strings.CutPrefix(source, "!")
+	pattern, dirsOnly := strings.CutSuffix(pattern, "/")
+	base, rest := doublestar.SplitPattern(pattern)
+	r, _ := resolve(base) // a missing base is where it would be
+	h = hide{source: source, base: r.real, rest: rest, negated: negated, dirsOnly: dirsOnly}
+	if name, ok := strings.CutPrefix(rest, "**/"); ok && !strings.Contains(name, "/") {
+		h.name = name
+	}
+	return h
+}
+
+// under returns the path from the base on, if it lies under it.
+func (h *hide) under(path string) (string, bool) {
+	if path == h.base || !within(path, h.base) {
+		return "", false
+	}
+	return strings.TrimPrefix(path[len(h.base):], "/"), true
+}
+
+func (h *hide) matches(path string, dir bool) bool {
+	rel, ok := h.under(path)
+	switch {
+	case !ok || h.dirsOnly && !dir:
+		return false
+	case h.name != "":
+		return doublestar.MatchUnvalidated(h.name, rel[strings.LastIndexByte(rel, '/')+1:])
+	}
+	return doublestar.MatchUnvalidated(h.rest, rel)
+}
+
+// mayMatchIn reports whether anything in the directory could match.
+func (h *hide) mayMatchIn(dir string) bool {
+	rel, ok := h.under(dir)
+	if !ok || h.negated {
+		return within(h.base, dir) && !h.negated
+	}
+	return strings.Contains(h.rest, "**") || strings.Count(rel, "/") < strings.Count(h.rest, "/")
+}
+
+// match returns the pattern that hides the path itself. As in gitignore, the last wins.
+func (v *View) match(path string, dir bool) *hide {
+	for i := range slices.Backward(v.hides) {
+		if h := &v.hides[i]; h.matches(path, dir) && h.negated {
+			return nil
+		} else if h.matches(path, dir) {
+			return h
+		}
+	}
+	return nil
+}
+
+// hiddenBy is match for the path or any directory above it.
+func (v *View) hiddenBy(path string, dir bool) *hide {
+	for ; path != "/"; path, dir = filepath.Dir(path), true {
+		if h := v.match(path, dir); h != nil {
+			return h
+		}
+	}
+	return nil
+}
+
+// hideMatches masks all that the patterns match now.
+func (p *planner) hideMatches() error {
+	if len(p.policy.FS.Hide) == 0 {
+		return nil
+	}
+	for _, source := range p.policy.FS.Hide {
+		p.hides = append(p.hides, parseHide(source))
+	}
+	for _, e := range p.Entries() {
+		if e.Kind != Bind && e.Kind != Socket && e.Kind != Device || p.at(e.Path).Kind == Mask {
+			continue
+		}
+		if h := p.hiddenBy(e.Path, e.Dir); h != nil {
+			p.hide(e.Path, e.Dir, h)
+		} else if e.Dir {
+			p.search(e.Path)
+		}
+	}
+	if at := p.at(p.Workspace); at.Kind == Mask {
+		return receipt.Errorf("grant", "the pattern %s hides the workspace itself", at.Source).WithHint("hide what is in it instead")
+	}
+	if len(p.entries) > mostHidden {
+		return receipt.Errorf("grant", "the patterns hide more than the limit of %d paths", mostHidden).
+			WithHint("hide their directories instead")
+	}
+	return nil
+}
+
+func (p *planner) search(dir string) {
+	i := slices.IndexFunc(p.hides, func(h hide) bool { return h.mayMatchIn(dir) })
+	if i < 0 || len(p.entries) > mostHidden || strings.HasSuffix(dir, "/.git/objects") {
+		return
+	}
+	entries, err := readDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		// What cannot be searched may hold a match, and the command may be able to open it.
+		p.hide(dir, true, &p.hides[i])
+	}
+	for _, entry := range entries {
+		path := dir + "/" + entry.Name()
+		if _, planned := p.entries[path]; planned {
+			continue // it has a turn of its own
+		}
+		if h := p.match(path, entry.IsDir()); h != nil {
+			p.hideTarget(path, entry, h)
+		} else if entry.IsDir() {
+			p.search(path)
+		}
+	}
+}
+
+func readDir(dir string) ([]fs.DirEntry, error) {
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	return f.ReadDir(0)
+}
+
+// hideTarget hides a match or, for a link, what it leads to.
+func (p *planner) hideTarget(path string, entry fs.DirEntry, h *hide) {
+	if entry.Type()&fs.ModeSymlink == 0 {
+		p.hide(path, entry.IsDir(), h)
+	} else if r, err := resolve(path); err == nil && p.at(r.real).Kind == Bind && !within(path, r.real) {
+		p.hide(r.real, r.dir, h)
+	}
+}
+
+func (p *planner) hide(path string, dir bool, h *hide) {
+	// With its directory renamed, it would no longer match in the next run.
+	if h.name == "" {
+		p.pinParents(path, Hidden)
+	}
+	p.mask(Entry{Path: path, Dir: dir, Guard: Hidden, Source: h.source})
+}

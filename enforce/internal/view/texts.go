@@ -1,0 +1,45 @@
+//go:build linux
+
+package view
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/kvitto/kvitto/profiles"
+)
+
+// DenialsFile tells the command what it is refused, so that it does not try to mend that.
+const DenialsFile = "/run/kvitto/denied.txt"
+
+// texts adds the files that kvitto writes itself.
+func (p *planner) texts() {
+	p.add(Entry{Kind: Text, Path: DenialsFile})
+	if p.at("/etc/hosts").Kind == Skeleton && p.policy.Net.Mode != profiles.HostNetwork {
+		p.add(Entry{Kind: Text, Path: "/etc/hosts", Content: "127.0.0.1 localhost " + Hostname + "\n::1 localhost ip6-localhost\n"},
+			Entry{Kind: Text, Path: "/etc/resolv.conf", Content: "# This sandbox has no network.\n"})
+	}
+	// A directory service cannot be asked from inside, so its user gets a line in the files.
+	if u := p.user; u.Name != "" && !strings.ContainsAny(u.Name+p.Home, ":\n") {
+		p.addAccount("/etc/passwd", u.UID, fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", u.Name, u.UID, u.GID, p.Home))
+		p.addAccount("/etc/group", u.GID, fmt.Sprintf("%s:x:%d:\n", u.Name, u.GID))
+	}
+}
+
+func (p *planner) addAccount(file string, id int, account string) {
+	if e := p.at(file); e.Kind != Bind || e.Path != file || e.Writable || p.at("/etc").Kind != Skeleton {
+		return
+	}
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return
+	}
+	for line := range strings.Lines(string(text)) {
+		if fields := strings.SplitN(line, ":", 4); len(fields) == 4 && fields[2] == strconv.Itoa(id) {
+			return
+		}
+	}
+	p.add(Entry{Kind: Text, Path: file, Content: account + string(text)})
+}

@@ -1,0 +1,143 @@
+package tripwire
+
+import (
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const (
+	mostFlagged = 200
+	// mostVisited bounds the look into a directory that was moved into place.
+	mostVisited = 20_000
+)
+
+// obeyedFiles and obeyedUnder list what tools run or obey when they find it in a project.
+var (
+	obeyedFiles = map[string]string{
+		".envrc": "direnv", ".mcp.json": "coding agents", "opencode.json": "OpenCode", "opencode.jsonc": "OpenCode",
+		"kvitto.toml": "kvitto", ".pre-commit-config.yaml": "pre-commit", "lefthook.yml": "Lefthook",
+		".mise.toml": "mise", "mise.toml": "mise", ".devcontainer.json": "dev containers", ".git": "git",
+	}
+	obeyedUnder = map[string]struct {
+		tool  string
+		names []string // of what is directly under it; nil for all
+	}{
+		".git":          {"git", []string{"config", "config.worktree", "commondir", "hooks"}},
+		".husky":        {"git", nil},
+		".vscode":       {"VS Code", []string{"tasks.json", "settings.json", "launch.json", "mcp.json"}},
+		".devcontainer": {"dev containers", nil},
+		".claude":       {"Claude Code", []string{"settings.json", "settings.local.json", "hooks", "commands", "agents", "skills"}},
+		".codex":        {"Codex", []string{"config.toml"}},
+		".gemini":       {"Gemini CLI", []string{"settings.json"}},
+		".cursor":       {"Cursor", []string{"mcp.json", "hooks.json"}},
+		".opencode":     {"OpenCode", []string{"plugin", "plugins"}},
+	}
+)
+
+// Obeyed collects the files that a run writes and that a tool on the host would obey.
+type Obeyed struct {
+	hookDirs []string
+	granted  func(path string) bool
+	suspects map[string]bool
+}
+
+// NewObeyed takes git's hook directories, and a test for paths that outlive the run.
+func NewObeyed(hookDirs []string, granted func(string) bool) *Obeyed {
+	return &Obeyed{hookDirs: hookDirs, granted: granted, suspects: map[string]bool{}}
+}
+
+// tool returns who obeys the path. For a directory it says whether anything in it could be.
+func (o *Obeyed) tool(path string, dir bool) string {
+	if strings.HasSuffix(path, ".sample") {
+		return ""
+	}
+	for _, hooks := range o.hookDirs {
+		if path == hooks || strings.HasPrefix(path, hooks+"/") || dir && strings.HasPrefix(hooks, path+"/") {
+			return "git"
+		}
+	}
+	if tool := obeyedFiles[path[strings.LastIndexByte(path, '/')+1:]]; tool != "" {
+		return tool
+	}
+	for rest, found := path, true; found; {
+		var name string
+		if _, rest, found = strings.Cut(rest, "/."); found {
+			name, _, _ = strings.Cut(path[len(path)-len(rest)-1:], "/")
+		}
+		under, ok := obeyedUnder[name]
+		if !ok {
+			continue
+		}
+		inner := strings.Split(rest, "/")[1:]
+		// Each submodule and worktree has a git directory of its own in there.
+		nested := name == ".git" && len(inner) > 0 && (inner[0] == "modules" || inner[0] == "worktrees")
+		if len(inner) == 0 || under.names == nil || slices.Contains(under.names, inner[0]) ||
+			nested && (dir && len(inner) <= 2 || slices.ContainsFunc(inner[1:], func(n string) bool { return slices.Contains(under.names, n) })) {
+			return under.tool
+		}
+	}
+	return ""
+}
+
+// See takes one event.
+func (o *Obeyed) See(e *receipt.Event) {
+	if e.Class != receipt.FSWrite || e.Error != "" {
+		return
+	}
+	switch e.Op {
+	case "open", "symlink":
+		o.suspect(e.Path, e.Op == "symlink")
+	case "link":
+		o.suspect(e.To, false)
+	case "unlink":
+		delete(o.suspects, e.Path)
+	case "rename":
+		for path := range o.suspects {
+			if rest, moved := strings.CutPrefix(path, e.Path+"/"); moved {
+				delete(o.suspects, path)
+				o.suspects[e.To+"/"+rest] = true
+			}
+		}
+		o.suspect(e.To, true)
+	}
+}
+
+func (o *Obeyed) suspect(path string, mayBeDir bool) {
+	if len(o.suspects) < 10*mostFlagged && o.tool(path, mayBeDir) != "" && o.granted(path) {
+		o.suspects[path] = true
+	}
+}
+
+// Remaining returns those that are still there, looking with the calling thread's rights.
+func (o *Obeyed) Remaining() (flagged []receipt.Flagged) {
+	found, visited := map[string]string{}, 0
+	for suspect := range o.suspects {
+		_ = filepath.WalkDir(suspect, func(path string, entry fs.DirEntry, err error) error {
+			if visited++; visited > mostVisited && path != suspect {
+				return fs.SkipAll
+			}
+			if err != nil && (entry == nil || os.IsNotExist(err)) {
+				return nil
+			}
+			// A link, or a directory that cannot be read, may hold anything.
+			opaque := err != nil || entry.Type()&fs.ModeSymlink != 0
+			tool := o.tool(path, opaque || entry.IsDir())
+			if tool == "" && entry.IsDir() && entry.Name() == "objects" {
+				return fs.SkipDir
+			} else if tool != "" && (opaque || !entry.IsDir()) {
+				found[path] = tool
+			}
+			return nil
+		})
+	}
+	for _, path := range slices.Sorted(maps.Keys(found)) {
+		flagged = append(flagged, receipt.Flagged{Path: path, Tool: found[path]})
+	}
+	return flagged[:min(len(flagged), mostFlagged)]
+}
