@@ -12,8 +12,10 @@ func verbs() []verb {
 		exportVerb(),
 		reportVerb(),
 		compareVerb(),
+		learnVerb(),
 		keygenVerb(),
 		gcVerb(),
+		completionVerb(),
 		versionVerb(),
 	}
 }

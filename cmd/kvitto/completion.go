@@ -1,0 +1,123 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/completion"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+func completionVerb() verb {
+	return verb{
+		name: "completion", args: "bash|zsh|fish", does: "Print the script that completes kvitto in a shell",
+		details: `It completes verbs, flags, runs, profiles, agents and classes. The script asks kvitto at
+each Tab, so it needs no renewing after an upgrade. Set it up once, as below; make the
+directory if it is missing. In ~/.zshrc the line must come after compinit.`,
+		examples: []string{
+			"kvitto completion bash > ~/.local/share/bash-completion/completions/kvitto",
+			"echo 'source <(kvitto completion zsh)' >> ~/.zshrc",
+			"kvitto completion fish > ~/.config/fish/completions/kvitto.fish",
+		},
+		define: func(flags *pflag.FlagSet) action {
+			words := flags.Bool("words", false, "complete the last argument, as the scripts ask")
+			flags.Lookup("words").Hidden = true
+			return func(args []string) error {
+				if *words {
+					return grammar().Complete(args).Write(os.Stdout)
+				}
+				return printScript(args)
+			}
+		},
+	}
+}
+
+func printScript(args []string) error {
+	const hint = "use bash, zsh or fish"
+	if len(args) != 1 {
+		return receipt.Errorf("usage", "name one shell, not %d", len(args)).WithHint(hint)
+	}
+	script, known := completion.Script(args[0])
+	if !known {
+		return receipt.Errorf("usage", "there is no completion for %q", args[0]).WithHint(hint)
+	}
+	_, err := os.Stdout.Write(script)
+	return err
+}
+
+func grammar() completion.Grammar {
+	g := completion.Grammar{Values: values}
+	for _, v := range verbs() {
+		flags := pflag.NewFlagSet(v.name, pflag.ContinueOnError)
+		v.define(flags)
+		g.Verbs = append(g.Verbs, completion.Verb{Name: v.name, Args: v.args, Does: v.does, Flags: flags})
+	}
+	return g
+}
+
+// values returns what a flag or an argument can be, where its name does not say.
+func values(verb, name string) (a completion.Answer) {
+	switch name {
+	case "RUN":
+		a = completion.OneOf(append([]string{"last"}, runIDs()...)...)
+		a.Fallback = completion.Files
+	case "--profile":
+		a = completion.Answer{Words: append(builtinNames(false), ownProfiles()...), Fallback: completion.Files}
+	case "NAME":
+		if verb == "agent" || verb == "profiles" {
+			a.Words = builtinNames(verb == "agent")
+		}
+	case "--class", "--require", "--observe":
+		a = completion.OneOf(receipt.Classes()...)
+		if a.List = true; name == "--observe" {
+			a.Words = append(a.Words, completion.Word{Text: "none"})
+		}
+	case "--network":
+		a = completion.OneOf(profiles.NoNetwork, profiles.HostNetwork)
+	case "--on-overflow":
+		a = completion.OneOf(profiles.Pause, profiles.Drop)
+	case "--limit":
+		for _, key := range profiles.LimitKeys() {
+			a.Words = append(a.Words, completion.Word{Text: key + "="})
+		}
+	}
+	return a
+}
+
+// runIDs returns the ids of runs, newest first.
+func runIDs() (ids []string) {
+	// An error has no place in the middle of a command line, and the verb will tell it.
+	_ = withState(func(dirs state.Dirs) (err error) {
+		ids, err = dirs.IDs()
+		return err
+	})
+	return ids
+}
+
+func builtinNames(onlyAgents bool) (words []completion.Word) {
+	all, _ := profiles.Builtins() // as for runIDs
+	for _, profile := range all {
+		if profile.Agent != nil || !onlyAgents {
+			words = append(words, completion.Word{Text: profile.Name, About: profile.Description})
+		}
+	}
+	return words
+}
+
+func ownProfiles() (words []completion.Word) {
+	_ = withState(func(dirs state.Dirs) error { // as for runIDs
+		entries, err := os.ReadDir(filepath.Join(dirs.Config, "profiles"))
+		for _, entry := range entries {
+			if name, ok := strings.CutSuffix(entry.Name(), ".toml"); ok {
+				words = append(words, completion.Word{Text: name})
+			}
+		}
+		return err
+	})
+	return words
+}

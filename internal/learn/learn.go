@@ -1,0 +1,164 @@
+// Package learn proposes a profile from what runs were refused and what they read.
+//
+// The command chose every path in its journal, so a record is a list of requests from
+// someone who is not trusted. Each is judged against this host before it is proposed, and
+// the result is only text for a person to read.
+package learn
+
+import (
+	"crypto/ecdsa"
+	"encoding/json"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const (
+	mostPaths     = 100_000 // bounds the memory that a journal can ask for
+	largestPolicy = 16 << 20
+)
+
+// Host is the machine that the profile is for.
+type Host struct {
+	Home string
+	// Dirs are kvitto's own, and hold its keys and the user's profiles.
+	Dirs    state.Dirs
+	Environ []string
+}
+
+// Proposal is a profile, with what was kept out of it.
+type Proposal struct {
+	Runs    []string
+	Extends []string
+	Read    []string
+	// Write and Sockets are suggestions, which the profile holds only as comments.
+	Write, Sockets []string
+	// LeftOut lists what the runs asked for in vain, by the reason.
+	LeftOut map[string][]string
+	// Doubts are sentences on why the records may not show all that the runs needed.
+	Doubts []string
+
+	host Host
+}
+
+type set map[string]bool
+
+// wishes is what the records ask for, before it is judged.
+type wishes struct {
+	read, write, sockets set
+	leftOut              map[string]set
+	count                int
+}
+
+// Propose reads the records, each of which must verify. It looks at this host's files with
+// the rights of the calling thread.
+func Propose(records []*receipt.Record, trusted []*ecdsa.PublicKey, host Host) (*Proposal, error) {
+	p := &Proposal{host: host, LeftOut: map[string][]string{}}
+	w := &wishes{read: set{}, write: set{}, sockets: set{}, leftOut: map[string]set{}}
+	j := newJudge(host)
+	for _, record := range records {
+		if err := p.add(record, trusted, w); err != nil {
+			return nil, err
+		}
+		j.workspaces = append(j.workspaces, record.Receipt.Workspace.Path)
+	}
+	if w.count > mostPaths {
+		p.Doubts = append(p.Doubts, fmt.Sprintf("only the first %d paths were considered", mostPaths))
+	}
+	p.Read, p.Write, p.Sockets = j.fold(w.read, w), j.fold(w.write, w), j.sockets(w)
+	for reason, things := range w.leftOut {
+		p.LeftOut[reason] = sorted(things)
+	}
+	return p, nil
+}
+
+func (p *Proposal) add(record *receipt.Record, trusted []*ecdsa.PublicKey, w *wishes) error {
+	r := record.Receipt
+	policy, unreadable := policyOf(record)
+	names := p.extend(r.Policy.Profiles, w)
+	s := scope{workspace: r.Workspace.Path}
+	s.read, s.write = addedGrants(policy, names, profiles.Request{
+		Workspace: s.workspace, Home: p.host.Home, Config: p.host.Dirs.Config, Environ: p.host.Environ,
+	})
+	if v := record.Verify(trusted, func(line *receipt.Line) { w.note(&line.Event, s) }); v.Problem != nil {
+		return receipt.Errorf(v.Problem.Code, "cannot learn from %s: %s", record.Path, v.Problem.Message).WithHint("%s", v.Problem.Hint)
+	}
+	if unreadable != nil {
+		return receipt.Errorf("unreadable", "cannot read the policy of %s: %w", record.Path, unreadable).WithHint("if a newer kvitto made it, upgrade")
+	}
+	// Only a whole list of reads can show that part of a grant went unused.
+	if r.Coverage[receipt.FSRead].Status != receipt.Complete {
+		for _, path := range s.read {
+			w.want(w.read, path)
+		}
+	}
+	// A program that is not found leaves no event.
+	if r.Outcome.Kind == receipt.ExecError && len(r.Command.Argv) > 0 && filepath.IsAbs(r.Command.Argv[0]) {
+		s.outside(w, w.read, r.Command.Argv[0])
+	}
+	p.Runs = append(p.Runs, r.ID)
+	p.Doubts = append(p.Doubts, doubts(r)...)
+	return nil
+}
+
+func policyOf(record *receipt.Record) (*profiles.Policy, error) {
+	policy := new(profiles.Policy)
+	f, err := record.File(receipt.PolicyFile)
+	if err != nil {
+		return policy, err
+	}
+	defer f.Close()
+	return policy, json.NewDecoder(io.LimitReader(f, largestPolicy)).Decode(&struct{ FS *profiles.FS }{&policy.FS})
+}
+
+// extend takes over the profiles that a run had by name, and returns them. A file's name means nothing
+// away from the directory that the run was started in.
+func (p *Proposal) extend(used []string, w *wishes) (names []string) {
+	for _, name := range used {
+		if name == "" || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
+			w.leaveOut(profileFile, name)
+			continue
+		}
+		if names = append(names, name); !slices.Contains(p.Extends, name) {
+			p.Extends = append(p.Extends, name)
+		}
+	}
+	return names
+}
+
+// addedGrants returns the grants of a policy that the named profiles do not bring.
+func addedGrants(policy *profiles.Policy, names []string, req profiles.Request) (read, write []string) {
+	req.Profiles = names
+	var brought []string
+	if base, err := profiles.Resolve(req); err == nil {
+		brought = slices.Concat(base.FS.Read, base.FS.Write)
+	}
+	added := func(grants []string) (paths []string) {
+		for _, path := range grants {
+			if !slices.Contains(brought, path) {
+				// The kernel reports a file by where it really is.
+				paths = append(paths, path, resolved(path))
+			}
+		}
+		return paths
+	}
+	return added(policy.FS.Read), added(policy.FS.Write)
+}
+
+func doubts(r *receipt.Receipt) (sentences []string) {
+	if r.Phase != receipt.Settled {
+		sentences = append(sentences, fmt.Sprintf("run %s was %s", r.ID, r.Phase))
+	}
+	for _, class := range []receipt.Class{receipt.Exec, receipt.FSDeny, receipt.FSWrite, receipt.FSRead, receipt.Net} {
+		if status := r.Coverage[class].Status; status != receipt.Complete && (class != receipt.FSRead || status != receipt.Off) {
+			sentences = append(sentences, fmt.Sprintf("in run %s, %s is %s", r.ID, class, status))
+		}
+	}
+	return sentences
+}

@@ -1,0 +1,80 @@
+package learn
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/kvitto/kvitto/internal/inert"
+)
+
+const (
+	mostShown = 8   // of what is left out for one reason
+	widest    = 200 // characters of one such thing
+)
+
+// TOML returns the proposal as a profile.
+func (p *Proposal) TOML() []byte {
+	var b bytes.Buffer
+	// Whatever a comment holds, it stays one line of plain text.
+	comment := func(format string, args ...any) { fmt.Fprintf(&b, "# %s\n", inert.Text(fmt.Sprintf(format, args...))) }
+	comment("Proposed by kvitto learn from %s.", strings.Join(p.Runs, ", "))
+	comment("The command chose what to ask for. Read each line before you use this with --profile.")
+	for _, doubt := range p.Doubts {
+		comment("This may not be all: %s.", doubt)
+	}
+	if len(p.Extends) > 0 {
+		fmt.Fprintf(&b, "\nextends = [\"%s\"]\n", strings.Join(p.Extends, `", "`))
+	}
+	b.WriteString("\n[fs]\n")
+	p.list(&b, "", "read", p.Read)
+	if len(p.Write) > 0 {
+		b.WriteString("\n")
+		comment("The command wrote, or tried to write, outside the workspace. To allow that:")
+		p.list(&b, "# ", "write", p.Write)
+	}
+	if len(p.Sockets) > 0 {
+		b.WriteString("\n")
+		comment("A socket gives the command all that the service behind it will do. To allow that:")
+		p.list(&b, "# ", "sockets", p.Sockets)
+	}
+	for _, reason := range slices.Sorted(maps.Keys(p.LeftOut)) {
+		things := p.LeftOut[reason]
+		if len(things) == 0 {
+			continue
+		}
+		b.WriteString("\n")
+		comment("Left out, as %s:", reason)
+		for _, thing := range things[:min(len(things), mostShown)] {
+			// The dash makes the line an error, and not a key, if someone takes the # away.
+			comment("  - %s", inert.Clip(inert.Text(p.short(thing)), widest))
+		}
+		if len(things) > mostShown {
+			comment("  and %d more", len(things)-mostShown)
+		}
+	}
+	return b.Bytes()
+}
+
+// list writes paths, which the judge has found to be plain text.
+func (p *Proposal) list(b *bytes.Buffer, margin, key string, paths []string) {
+	if len(paths) == 0 {
+		fmt.Fprintf(b, "%s%s = []\n", margin, key)
+		return
+	}
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+	fmt.Fprintf(b, "%s%s = [\n", margin, key)
+	for _, path := range paths {
+		fmt.Fprintf(b, "%s  \"%s\",\n", margin, escape.Replace(p.short(path)))
+	}
+	fmt.Fprintf(b, "%s]\n", margin)
+}
+
+func (p *Proposal) short(path string) string {
+	if rest, ok := strings.CutPrefix(path, p.host.Home+"/"); ok && len(p.host.Home) > 1 {
+		return "~/" + rest
+	}
+	return path
+}
