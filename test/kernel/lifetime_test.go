@@ -102,14 +102,11 @@ func TestSignalsToTheSupervisor(t *testing.T) {
 	stoppedBy(r.Wait().Exits(128+15).Complete(), receipt.StoppedBySignal)
 
 	r = h.Hold("true")
-	stopped := func() (n int) {
-		for pid := range strings.FieldsSeq(fmt.Sprint(h.Read(r.Cgroup()+"/cgroup.procs"), r.Cmd.Process.Pid)) {
-			n += strings.Count(h.Read("/proc/"+pid+"/status"), "T (stopped)")
-		}
-		return n
-	}
 	h.Must(r.Cmd.Process.Signal(syscall.SIGTSTP))
-	h.Eventually("the command and kvitto have stopped", func() bool { return stopped() == 2 })
+	h.Eventually("the tree is frozen and kvitto has stopped", func() bool {
+		return strings.Contains(h.Read(r.Cgroup()+"/cgroup.events"), "frozen 1") &&
+			strings.Contains(h.Read(fmt.Sprintf("/proc/%d/status", r.Cmd.Process.Pid)), "T (stopped)")
+	})
 	h.Must(r.Cmd.Process.Signal(syscall.SIGCONT))
 	r.Release().Wait().OK()
 }

@@ -126,9 +126,12 @@ func TestDevStdoutWorks(t *testing.T) {
 		h.Must(err)
 		run(terminal)
 		readLine("terminal", master)
-		r := h.Prepare("sh", "-c", `test -t 1 && ! chmod 666 /dev/stdout`)
+		r := h.Prepare("sh", "-c", `test -t 1 && chmod 666 /dev/stdout`)
 		r.Cmd.Stdout = terminal
 		r.Start().Wait().OK()
+		if info, err := terminal.Stat(); err != nil || info.Mode().Perm() == 0o666 {
+			h.Errorf("the command held the caller's own terminal: %v", err)
+		}
 
 		file, err := os.Create(h.Dir + "/out")
 		h.Must(err)

@@ -99,6 +99,10 @@ func refusedCalls(numbers []string) {
 }
 
 func connect(args []string) {
+	if args[0][0] == '/' {
+		report("connect", unix.Connect(must(unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)), &unix.SockaddrUnix{Name: args[0]}))
+		return
+	}
 	to := netip.MustParseAddrPort(args[0])
 	fd := must(unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0))
 	report("connect", unix.Connect(fd, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}))

@@ -12,6 +12,8 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"syscall"
+	"testing"
 	"time"
 
 	"github.com/kvitto/kvitto/internal/schematest"
@@ -67,6 +69,7 @@ func (h *Host) Sh(script string, flags ...string) *Run {
 func (h *Host) Hold(script string, flags ...string) *Run {
 	h.Helper()
 	r := h.Prepare(append(flags, "--", "sh", "-c", "echo held; read -r _; "+script)...)
+	r.Cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // a job, as a shell would make it
 	var err error
 	r.toCommand, err = r.Cmd.StdinPipe()
 	h.Must(err)
@@ -130,7 +133,7 @@ func (r *Run) Wait() *Run {
 		return r
 	}
 	r.Receipt = record.Receipt
-	if n := r.Receipt.Journal.Events; n != nil && *n < 3000 {
+	if n := r.Receipt.Journal.Events; n != nil && *n < 3000 && !testing.Short() {
 		schematest.Check(r.T, r.Record)
 	}
 	if r.Receipt.Phase != receipt.Running && !slices.Contains(r.Cmd.Args, "--key") {

@@ -1,0 +1,99 @@
+//go:build linux
+
+package rig
+
+import (
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+)
+
+// Terminal is a real pty with a program on it.
+type Terminal struct {
+	*Host
+	Master, Slave *os.File
+
+	mu     sync.Mutex
+	screen []byte
+	seen   int
+}
+
+// Terminal starts a program as the session leader of a new terminal of 24 by 80.
+func (h *Host) Terminal(cmd *exec.Cmd) *Terminal {
+	h.Helper()
+	master, slave, err := pty.Open()
+	h.Must(err)
+	t := &Terminal{Host: h, Master: master, Slave: slave}
+	t.Resize(24, 80)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = slave, slave, slave
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	h.Must(cmd.Start())
+	go func() {
+		for buffer := make([]byte, 4096); ; {
+			n, err := master.Read(buffer)
+			if err != nil {
+				return
+			}
+			t.mu.Lock()
+			t.screen = append(t.screen, buffer[:n]...)
+			t.mu.Unlock()
+		}
+	}()
+	h.Cleanup(func() {
+		if h.Failed() {
+			h.Logf("the screen:\n%s", t.Screen())
+		}
+		_, _, _, _ = cmd.Process.Kill(), cmd.Wait(), slave.Close(), master.Close()
+	})
+	return t
+}
+
+// Shell starts an interactive shell with job control, in which $K is kvitto.
+func (h *Host) Shell() *Terminal {
+	h.Helper()
+	cmd := exec.Command("/bin/sh", "-i")
+	cmd.Dir, cmd.Env = h.Workspace, append(h.Env, "PS1=outside> ", "K="+Kvitto, "TERM=xterm")
+	return h.Terminal(cmd).See("outside> ")
+}
+
+// Screen returns all that has been written to the terminal.
+func (t *Terminal) Screen() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return string(t.screen)
+}
+
+// Type sends keys.
+func (t *Terminal) Type(keys string) *Terminal {
+	t.Helper()
+	_, err := t.Master.WriteString(keys)
+	t.Must(err)
+	return t
+}
+
+// See waits for each text in turn, after what was last seen.
+func (t *Terminal) See(texts ...string) *Terminal {
+	t.Helper()
+	for _, text := range texts {
+		t.Eventually("the screen shows "+text, func() bool { return strings.Contains(t.Screen()[t.seen:], text) })
+		t.seen += strings.Index(t.Screen()[t.seen:], text) + len(text)
+	}
+	return t
+}
+
+// Resize sets the terminal's size.
+func (t *Terminal) Resize(rows, columns uint16) {
+	t.Must(pty.Setsize(t.Master, &pty.Winsize{Rows: rows, Cols: columns}))
+}
+
+// Mode returns the terminal's settings.
+func (t *Terminal) Mode() unix.Termios {
+	mode, err := unix.IoctlGetTermios(int(t.Slave.Fd()), unix.TCGETS)
+	t.Must(err)
+	return *mode
+}

@@ -1,0 +1,83 @@
+//go:build linux
+
+package kernel
+
+import (
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/test/internal/rig"
+)
+
+// The scripts are files, so that what is typed does not hold the words that are waited for.
+
+func TestRawModeAndResize(t *testing.T) {
+	h := rig.New(t)
+	h.Write("script", `#!/bin/sh
+		tty; stty size; echo direct > /dev/tty
+		trap 'stty size' WINCH; stty raw -echo; echo waiting; sleep 9999 & wait
+		echo "key=$(dd bs=1 count=1 2>/dev/null | od -An -tx1)"; kill -SEGV $$`)
+	cmd := h.Command("run", "--capture", "--record", h.Dir+"/record", "./script")
+	term := h.Terminal(cmd)
+	term.See("/dev/pts/0\r\n", "24 80", "direct", "waiting")
+	if term.Mode().Lflag&unix.ICANON != 0 {
+		t.Error("the caller's terminal is not raw")
+	}
+	term.Resize(30, 100)
+	term.See("30 100").Type("\x03").See("key= 03", "kvitto: signal 11")
+	if mode := term.Mode(); mode.Lflag&(unix.ICANON|unix.ECHO|unix.ISIG) != unix.ICANON|unix.ECHO|unix.ISIG || mode.Oflag&unix.OPOST == 0 {
+		t.Errorf("after a crash the terminal is left as %+v", mode)
+	}
+	if captured := h.Read(h.Dir + "/record/stdout"); !strings.Contains(captured, "30 100") {
+		t.Errorf("captured %q", captured)
+	}
+}
+
+func TestCtrlCArrivesOnce(t *testing.T) {
+	for _, redirect := range []string{"", " > /dev/null"} {
+		h := rig.New(t)
+		h.Write("script", `#!/bin/sh
+			n=0; trap 'n=$((n+1))' INT; echo waiting >&2; while [ $n = 0 ]; do sleep 0.1; done; sleep 0.3; echo got $n >&2; exit 7`)
+		h.Shell().Type("$K run -q ./script"+redirect+"\n").See("waiting").Type("\x03").See("got 1", "outside> ").Type("echo code $?\n").See("code 7")
+	}
+}
+
+func TestJobControl(t *testing.T) {
+	h := rig.New(t)
+	h.Write("script", `#!/bin/sh
+		echo waiting; read -r line; echo "read $line"; kill -STOP $$; echo resumed`)
+	term := h.Shell().Type("$K run ./script\n").See("waiting")
+	term.Type("\x1a").See("Stopped", "outside> ").Type("echo $((6*7))\n").See("42\r\n", "outside> ").Type("fg\n")
+	h.Eventually("kvitto has the terminal again", func() bool { return term.Mode().Lflag&unix.ISIG == 0 && strings.Count(term.Screen(), "./script") > 2 })
+	term.Type("typed\r").See("read typed", "Stopped", "outside> ").Type("fg\n").See("resumed", "kvitto: exit 0", "complete: exec", "outside> ")
+}
+
+// With no shell to continue the job, a stop must not hang the terminal.
+func TestCtrlZWithoutAShell(t *testing.T) {
+	h := rig.New(t)
+	h.Terminal(h.Command("run", "sh", "-c", "kill -STOP $$; echo resumed")).See("resumed", "kvitto: exit 0")
+}
+
+func TestABackgroundRunCannotReadTheTerminal(t *testing.T) {
+	h := rig.New(t)
+	h.Write("script", "#!/bin/sh\ncat <&2 > stolen & echo started; cat /dev/tty >> stolen")
+	term := h.Shell().Type("$K run -q ./script &\n").See("started")
+	for range 5 {
+		term.Type("echo $((6*7))\n").See("42")
+	}
+	if term.Type("kill $!; wait; echo $((7*7))\n").See("49"); h.Read("stolen") != "" {
+		t.Errorf("the command read %q", h.Read("stolen"))
+	}
+}
+
+func TestARunInAPipeline(t *testing.T) {
+	h := rig.New(t)
+	h.Write("lines", "#!/bin/sh\necho waiting >&2; tr a-z A-Z")
+	h.Write("keys", "#!/bin/sh\nstty -icanon -echo < /dev/tty; echo waiting; cat; dd if=/dev/tty bs=1 count=1 2>/dev/null | tr a-z A-Z")
+	term := h.Shell().Type("$K run -q ./lines | cat\n").See("waiting").Type("abc\n\x04").See("ABC", "outside> ")
+	term.Type("echo piped | $K run -q ./keys\n").See("waiting", "piped")
+	h.Eventually("the terminal passes single keys", func() bool { return term.Mode().Lflag&unix.ICANON == 0 })
+	term.Type("q").See("Q", "outside> ")
+}
