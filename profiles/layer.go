@@ -51,13 +51,6 @@ type document struct {
 	Agent       Agent               `toml:"agent"`
 	Programs    []toolchain.Program `toml:"program"`
 	Settings    []toolchain.Setting `toml:"setting"`
-	Offline     offline             `toml:"offline"`
-}
-
-// offline applies only to a run without a network.
-type offline struct {
-	ReadIfPresent []string          `toml:"read_if_present"`
-	Set           map[string]string `toml:"set"`
 }
 
 // source is a layer and where it came from.
@@ -67,4 +60,6 @@ type source struct {
 	id      string // the same however the name was spelt
 	text    []byte // nil for the flags
 	builtin bool
+	// workspace marks the kvitto.toml, and guard that the command must not change it.
+	workspace, guard bool
 }

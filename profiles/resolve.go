@@ -46,11 +46,20 @@ func Resolve(req Request) (*Policy, error) {
 	if err := l.includeUserFile(); err != nil {
 		return nil, err
 	}
+	if err := l.includeWorkspaceFile(named); err != nil {
+		return nil, err
+	}
 	if err := l.includeAll(named); err != nil {
 		return nil, err
 	}
-	s := stack{req: &req}
-	for _, src := range append(l.layers, &source{name: "flags", document: document{Layer: req.Overrides}}) {
+	layers := append(slices.Clip(l.layers), &source{name: "flags", document: document{Layer: req.Overrides}})
+	s := stack{req: &req, ceilings: map[string]any{}}
+	for _, src := range layers {
+		if src.Net.Mode != "" {
+			s.offline = src.Net.Mode == NoNetwork
+		}
+	}
+	for _, src := range layers {
 		if err := s.add(src); err != nil {
 			return nil, err
 		}

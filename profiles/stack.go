@@ -16,6 +16,10 @@ type stack struct {
 	rules []Rule
 	hides [][]Rule // by layer
 	notes []string
+
+	offline bool // what the last word on the network will be
+	// ceilings are the workspace's limits, which a flag can raise and a profile cannot.
+	ceilings map[string]any
 }
 
 func (s *stack) note(format string, args ...any) {
@@ -75,6 +79,12 @@ func (s *stack) entries(l *Layer) []entry {
 // add checks every value of a layer, so that an error can name its line and a later layer
 // cannot cover it up.
 func (s *stack) add(src *source) error {
+	if err := s.addToolchain(src); err != nil {
+		return err
+	}
+	if src.guard {
+		s.rules = append(s.rules, Rule{"fs.read", src.name, src.name})
+	}
 	for _, e := range s.entries(&src.Layer) {
 		for _, value := range e.values {
 			checked, err := e.check(value)
@@ -87,6 +97,11 @@ func (s *stack) add(src *source) error {
 	for _, key := range slices.Sorted(maps.Keys(src.Limits)) {
 		if _, err := resolveLimits(map[string]any{key: src.Limits[key]}); err != nil {
 			return src.blame("limits."+key, "", err)
+		}
+		if src.workspace {
+			s.ceilings[key] = src.Limits[key]
+		} else if ceiling, ok := s.ceilings[key]; ok && src.text != nil && exceeds(key, src.Limits[key], ceiling) {
+			continue
 		}
 		s.rules = append(s.rules, Rule{"limits." + key, limitText(src.Limits[key]), src.name})
 	}
@@ -138,8 +153,14 @@ func (s *stack) dropOverruled() {
 	seen := make(map[string]bool, len(s.rules))
 	kept := make([]Rule, 0, len(s.rules))
 	for _, rule := range slices.Backward(s.rules) {
-		if slot := rule.slot(); !seen[slot] && (rule.Key != "observe.classes" || !seen["observe.classes none"]) {
-			seen[slot], kept = true, append(kept, rule)
+		slot := rule.slot()
+		if seen[slot] || rule.Key == "observe.classes" && seen["observe.classes none"] {
+			continue
+		}
+		seen[slot], kept = true, append(kept, rule)
+		// To pass a variable that the caller has overrules an earlier layer's value for it.
+		if rule.Key == "env.pass" && slices.ContainsFunc(s.req.Environ, func(e string) bool { return strings.HasPrefix(e, rule.Value+"=") }) {
+			seen["env.set "+rule.Value] = true
 		}
 	}
 	slices.Reverse(kept)

@@ -4,6 +4,7 @@ package sandbox
 
 import (
 	"cmp"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -15,7 +16,10 @@ func (r *run) resolvePolicy() (err error) {
 	if r.Workspace, err = filepath.Abs(cmp.Or(r.Workspace, ".")); err != nil {
 		return receipt.Errorf("workspace", "cannot find the workspace: %w", err).WithHint("name it with --workspace")
 	}
-	r.policy, err = profiles.Resolve(profiles.Request{Profiles: r.Profiles, Overrides: r.Overrides, Workspace: r.Workspace, Home: r.user.Home})
+	r.policy, err = profiles.Resolve(profiles.Request{
+		Profiles: r.Profiles, Overrides: r.Overrides, Workspace: r.Workspace, Home: r.user.Home,
+		Config: r.dirs.Config, Environ: os.Environ(), Trusted: func() string { return r.dirs.Accepted(r.Workspace) },
+	})
 	if err == nil && slices.Contains(r.policy.Observe.Classes, receipt.Egress) {
 		return receipt.Errorf("usage", "the class egress is a gateway's decisions, and this run has no gateway").
 			WithHint("the class net records every connection")

@@ -2,22 +2,152 @@
 // nothing, and takes nothing from the workspace that could earn a grant.
 package toolchain
 
-import "strings"
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
 
-// Program is a program to find, whose installation is granted read-only.
-type Program struct {
-	Name string `toml:"name"`
-	// LookIn lists directories to search beside PATH. They may hold wildcards, of whose
-	// matches the highest version wins, and may start with ~ or $VARIABLE.
-	LookIn []string `toml:"look_in"`
-	// With lists more parts of the installation, from the directory above its bin or, if it
-	// is not in a bin, from its own.
-	With []string `toml:"with"`
+// Search collects what one profile's programs and settings need.
+type Search struct {
+	Workspace, Home string
+	Environ         []string
+	// Offline is true for a run without a network.
+	Offline bool
+
+	Read  []string // paths that exist, to grant read-only
+	Keep  []string
+	Path  []string
+	Hosts []string // HOST:PORT, not yet checked
+	Set   map[string]string
+	Notes []string
+
+	realWorkspace, realHome string
+	roots                   map[string]string // each program's installation, by name
 }
 
-// Setting is a value to take from the user's own configuration of a tool.
-type Setting struct {
-	Variable string `toml:"variable"`
+// Run finds the programs and then takes the settings, all of which have been checked.
+func (s *Search) Run(programs []Program, settings []Setting) {
+	s.Set, s.roots = map[string]string{}, map[string]string{}
+	s.realWorkspace, _ = filepath.EvalSymlinks(s.Workspace) // nothing lies in one that is missing
+	s.realHome, _ = filepath.EvalSymlinks(s.Home)
+	for _, program := range programs {
+		s.program(program, 0)
+	}
+	for _, setting := range settings {
+		if s.Offline || !setting.Offline {
+			s.setting(setting)
+		}
+	}
+}
+
+func (s *Search) note(format string, args ...any) {
+	s.Notes = append(s.Notes, fmt.Sprintf(format, args...))
+}
+
+func (s *Search) getenv(name string) string {
+	for _, entry := range slices.Backward(s.Environ) {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// start returns the directory that a path's leading ~, $VARIABLE or {program} stands for,
+// and the rest. The directory is "" if that is not known.
+func (s *Search) start(path string) (dir, rest string) {
+	first, rest, _ := strings.Cut(path, "/")
+	switch {
+	case first == "" && path != "":
+		dir = "/"
+	case first == "~":
+		dir = s.Home
+	case strings.HasPrefix(first, "$"):
+		if dir = s.Set[first[1:]]; dir == "" {
+			dir = s.getenv(first[1:])
+		}
+	case strings.HasPrefix(first, "{"):
+		dir = s.roots[strings.Trim(first, "{}")]
+	}
+	if !filepath.IsAbs(dir) {
+		return "", ""
+	}
+	return dir, rest
+}
+
+func (s *Search) expand(path string) string { return filepath.Join(s.start(path)) }
+
+// outside resolves a path, unless it is missing or the way to it leads through the workspace.
+func (s *Search) outside(path string) (real string, ok bool) {
+	const mostLinks = 40
+	if !filepath.IsAbs(path) {
+		return "", false
+	}
+	real = "/"
+	for rest, links := path, 0; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		next := filepath.Join(real, name)
+		info, err := os.Lstat(next)
+		if err != nil || Within(next, s.realWorkspace) {
+			return "", false
+		}
+		if info.Mode()&os.ModeSymlink == 0 {
+			real = next
+			continue
+		}
+		target, err := os.Readlink(next)
+		if links++; err != nil || links > mostLinks {
+			return "", false
+		}
+		if rest = target + "/" + rest; filepath.IsAbs(target) {
+			real = "/"
+		}
+	}
+	return real, true
+}
+
+// shared reports whether a directory holds the files of many programs, and so their secrets.
+func (s *Search) shared(real string) bool {
+	rest, inHome := strings.CutPrefix(real, s.realHome+"/")
+	return real == "/" || Within(s.realHome, real) ||
+		inHome && slices.Contains([]string{".local", ".local/share", ".local/state", ".config", ".cache"}, rest)
+}
+
+// grant makes a path readable, and reports whether it is.
+func (s *Search) grant(path string) bool {
+	real, ok := s.outside(path)
+	if !ok || s.shared(real) {
+		return false
+	}
+	if (!isSystem(real) || !isSystem(path)) && !slices.ContainsFunc(s.Read, func(dir string) bool { return dir == path || path == real && Within(path, dir) }) {
+		s.Read = append(s.Read, path)
+	}
+	return true
+}
+
+// isSystem knows what every sandbox can read.
+func isSystem(path string) bool {
+	return Within(path, "/usr") || Within(path, "/bin") || Within(path, "/sbin")
+}
+
+// head returns the start of a regular file, or nothing.
+func head(path string, n int64) string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	data, _ := io.ReadAll(io.LimitReader(f, n)) // what cannot be read gives no setting
+	return string(data)
 }
 
 // Within reports whether path is dir or lies under it. Both are clean.
@@ -29,10 +159,15 @@ func Within(path, dir string) bool {
 func Escape(path string) string {
 	var glob []byte
 	for _, c := range []byte(path) {
-		if strings.IndexByte(`*?[]{}\`, c) >= 0 {
-			glob = append(glob, '\\')
+		switch {
+		case c == '\\':
+			// doublestar.SplitPattern would leave a doubled one doubled in the base.
+			glob = append(glob, `[\\]`...)
+		case strings.IndexByte("*?[]{}", c) >= 0:
+			glob = append(glob, '\\', c)
+		default:
+			glob = append(glob, c)
 		}
-		glob = append(glob, c)
 	}
 	return string(glob)
 }

@@ -1,0 +1,55 @@
+package state
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// trustFile holds the accepted digest and, for people, the workspace's path. It goes by
+// where the workspace really is, since a relative grant means something else elsewhere.
+func (d Dirs) trustFile(workspace string) (file, real string) {
+	real, err := filepath.EvalSymlinks(workspace)
+	if err != nil {
+		real = workspace
+	}
+	return filepath.Join(d.State, "trusted", fmt.Sprintf("%x", sha256.Sum256([]byte(real)))), real
+}
+
+// Accepted returns the digest of the policy that was accepted for a workspace, or "".
+func (d Dirs) Accepted(workspace string) string {
+	file, _ := d.trustFile(workspace)
+	data, _ := os.ReadFile(file) // what cannot be read is not trusted
+	digest, _, _ := strings.Cut(string(data), "\n")
+	return digest
+}
+
+// Trust accepts one policy for a workspace, in place of any earlier one.
+func (d Dirs) Trust(workspace, digest string) error {
+	file, real := d.trustFile(workspace)
+	err := os.MkdirAll(filepath.Dir(file), 0o700)
+	if err == nil {
+		// A write that is cut short leaves a digest that matches nothing.
+		err = os.WriteFile(file, []byte(digest+"\n"+real+"\n"), 0o600)
+	}
+	if err != nil {
+		return receipt.Errorf("state", "cannot record the trust: %w", err).WithHint("set KVITTO_HOME to a directory of your own")
+	}
+	return nil
+}
+
+// Distrust withdraws what Trust accepted, and reports whether there was anything.
+func (d Dirs) Distrust(workspace string) (bool, error) {
+	file, _ := d.trustFile(workspace)
+	err := os.Remove(file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, receipt.Errorf("state", "cannot withdraw the trust: %w", err).WithHint("remove that file yourself")
+	}
+	return err == nil, nil
+}

@@ -1,0 +1,92 @@
+package toolchain
+
+import (
+	"encoding/xml"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+// pair is one value of a configuration file, under its dotted key.
+type pair struct{ key, value string }
+
+// parse reads what it can of a file. Reporting its errors is left to the tool that owns it.
+func parse(extension, text string) []pair {
+	text = strings.TrimPrefix(text, "\ufeff")
+	switch extension {
+	case ".toml":
+		var tree map[string]any
+		if toml.Unmarshal([]byte(text), &tree) != nil {
+			return nil
+		}
+		return flatten("", tree)
+	case ".xml":
+		return parseXML(text)
+	}
+	return parseLines(text)
+}
+
+func flatten(key string, node any) (pairs []pair) {
+	switch node := node.(type) {
+	case string:
+		return []pair{{strings.TrimPrefix(key, "."), node}}
+	case []any:
+		for _, item := range node {
+			pairs = append(pairs, flatten(key, item)...)
+		}
+	case map[string]any:
+		for _, name := range slices.Sorted(maps.Keys(node)) {
+			pairs = append(pairs, flatten(key+"."+name, node[name])...)
+		}
+	}
+	return pairs
+}
+
+func parseXML(text string) (pairs []pair) {
+	var open []string
+	decoder := xml.NewDecoder(strings.NewReader(text))
+	for {
+		token, err := decoder.Token()
+		if err != nil {
+			return pairs
+		}
+		switch token := token.(type) {
+		case xml.StartElement:
+			open = append(open, token.Name.Local)
+		case xml.EndElement:
+			open = open[:len(open)-1]
+		case xml.CharData:
+			if value := strings.TrimSpace(string(token)); value != "" {
+				pairs = append(pairs, pair{strings.Join(open, "."), value})
+			}
+		}
+	}
+}
+
+// parseLines reads INI and flat YAML: [section], "key = value", "key: value", and lines
+// that go on with the value before them.
+func parseLines(text string) (pairs []pair) {
+	section := ""
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		key, value, found := strings.Cut(line+" ", ": ")
+		if !found || strings.Contains(key, "=") {
+			key, value, found = strings.Cut(line, "=")
+			found = found && !strings.Contains(key, "://")
+		}
+		switch {
+		case line == "" || line[0] == '#' || line[0] == ';':
+		case line[0] == '[':
+			section = strings.Trim(line, "[] ") + "."
+		case found:
+			key = strings.ReplaceAll(strings.Trim(key, ": \t"), "/", "_") // a wildcard stops at a slash
+			pairs = append(pairs, pair{section + key, strings.Trim(value, "\"' \t")})
+		case len(pairs) > 0:
+			last := &pairs[len(pairs)-1]
+			last.value = strings.TrimSpace(last.value + " " + strings.Trim(strings.TrimPrefix(line, "- "), `"'`))
+		}
+	}
+	return pairs
+}

@@ -1,0 +1,127 @@
+package toolchain
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// gitParameters is how git hands -c to the programs that it starts; a later -c wins.
+const gitParameters = "GIT_CONFIG_PARAMETERS"
+
+// git passes on one key of the user's configuration. A variable outranks the repository's
+// own file, so the key is left alone where that sets it.
+func (s *Search) git(t Setting) {
+	gitDir, common := s.repository()
+	key := strings.ToLower(t.Key)
+	if slices.ContainsFunc(parseGit(head(common+"/config", largestFile)), func(p pair) bool { return p.key == key }) {
+		return
+	}
+	var values []string
+	for _, file := range t.From {
+		values = append(values, s.gitValue(s.expand(file), key, gitDir, 0))
+	}
+	if value := cmp.Or(append(values, t.Default)...); value != "" && !strings.ContainsRune(value, 0) {
+		quoted := "'" + strings.ReplaceAll(t.Key+"="+value, "'", `'\''`) + "'"
+		s.Set[gitParameters] = strings.TrimSpace(s.Set[gitParameters] + " " + quoted)
+	}
+}
+
+// repository returns the workspace's git directory, and the one that holds its
+// configuration. The workspace can forge both, which only changes whose name is used.
+func (s *Search) repository() (gitDir, common string) {
+	from := func(dir, path string) string {
+		if path = strings.TrimSpace(path); filepath.IsAbs(path) {
+			return path
+		}
+		return filepath.Join(dir, path)
+	}
+	gitDir = s.realWorkspace + "/.git"
+	if target, ok := strings.CutPrefix(head(gitDir, 4096), "gitdir:"); ok {
+		gitDir = from(s.realWorkspace, target)
+	}
+	return gitDir, from(gitDir, head(gitDir+"/commondir", 4096))
+}
+
+// gitValue returns a key's last value in a file and in those that it includes.
+func (s *Search) gitValue(file, key, gitDir string, depth int) (value string) {
+	const deepest = 4
+	real, ok := s.outside(file)
+	if !ok || depth > deepest {
+		return ""
+	}
+	for _, p := range parseGit(head(real, largestFile)) {
+		switch {
+		case p.key == key:
+			value = p.value
+		case p.key == "include.path" || s.includes(p.key, file, gitDir):
+			included := cmp.Or(s.expand(p.value), filepath.Join(filepath.Dir(file), p.value))
+			value = cmp.Or(s.gitValue(included, key, gitDir, depth+1), value)
+		}
+	}
+	return value
+}
+
+// includes reports whether a key is an includeIf whose gitdir condition holds.
+func (s *Search) includes(key, file, gitDir string) bool {
+	condition, isPath := strings.CutSuffix(key, ".path")
+	kind, pattern, _ := strings.Cut(condition, ":")
+	if !isPath || kind != "includeif.gitdir" && kind != "includeif.gitdir/i" {
+		return false
+	}
+	switch {
+	case strings.HasPrefix(pattern, "~/"):
+		pattern = Escape(s.realHome) + pattern[1:]
+	case strings.HasPrefix(pattern, "./"):
+		pattern = Escape(filepath.Dir(file)) + pattern[1:]
+	case !strings.HasPrefix(pattern, "/"):
+		pattern = "/**/" + pattern
+	}
+	if strings.HasSuffix(pattern, "/") {
+		pattern += "**"
+	}
+	if strings.HasSuffix(kind, "/i") {
+		pattern, gitDir = strings.ToLower(pattern), strings.ToLower(gitDir)
+	}
+	matched, _ := doublestar.Match(pattern, gitDir) // a malformed pattern matches nothing
+	return matched
+}
+
+func parseGit(text string) (pairs []pair) {
+	section := ""
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
+			var header string
+			header, line, _ = strings.Cut(line[1:], "]")
+			name, sub, hasSub := strings.Cut(header, " ")
+			if section = strings.ToLower(name) + "."; hasSub {
+				section += gitText(sub) + "."
+			}
+		}
+		if key, value, ok := strings.Cut(line, "="); ok {
+			pairs = append(pairs, pair{section + strings.ToLower(strings.TrimSpace(key)), gitText(value)})
+		}
+	}
+	return pairs
+}
+
+// gitText takes the quotes, the escapes and a comment out of a value.
+func gitText(raw string) string {
+	var text []byte
+	quoted := false
+	for i := 0; i < len(raw) && (quoted || raw[i] != '#' && raw[i] != ';'); i++ {
+		switch {
+		case raw[i] == '"':
+			quoted = !quoted
+		case raw[i] == '\\' && i+1 < len(raw):
+			i++
+			fallthrough
+		default:
+			text = append(text, raw[i])
+		}
+	}
+	return strings.TrimSpace(string(text))
+}

@@ -1,0 +1,184 @@
+package toolchain
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kvitto/kvitto/internal/redact"
+)
+
+const largestFile = 1 << 20
+
+// Setting is a value to take from the user's own configuration of a tool.
+type Setting struct {
+	// Kind is one of [Kinds]; the default is "text".
+	Kind string `toml:"kind"`
+	// From lists variables, as $NAME, and files. The first that has a value gives it.
+	From []string `toml:"from"`
+	// Key is the value's dotted name in a file. It may hold wildcards.
+	Key     string `toml:"key"`
+	Default string `toml:"default"`
+	// Variable is set to the value. Settings that share one are joined by commas.
+	Variable string `toml:"variable"`
+	// With lists the parts of a directory or mirror that are granted.
+	With []string `toml:"with"`
+	// Keep gives the project a directory of its own in place of the user's.
+	Keep bool `toml:"keep"`
+	// Offline leaves the setting out of runs that have a network.
+	Offline bool `toml:"offline"`
+}
+
+// Kinds lists the kinds of setting.
+func Kinds() []string { return []string{"text", "registry", "directory", "mirror", "file", "git"} }
+
+// Check returns the key and the value that are wrong, and why.
+func (t Setting) Check() (key, value string, err error) {
+	if t.Kind != "" && !slices.Contains(Kinds(), t.Kind) {
+		return "kind", t.Kind, fmt.Errorf("there is no kind %q; the kinds are %s", t.Kind, strings.Join(Kinds(), ", "))
+	}
+	if i := slices.IndexFunc(t.From, isRelative); i >= 0 {
+		return "from", t.From[i], errRelative(t.From[i])
+	}
+	if _, err := path.Match(t.Key, ""); err != nil || t.Kind == "git" && t.Key == "" {
+		return "key", t.Key, fmt.Errorf("%q is not a key or a pattern of keys", t.Key)
+	}
+	if strings.ContainsAny(t.Variable, "=\x00") || t.Variable == "" && slices.Contains([]string{"", "text", "mirror"}, t.Kind) {
+		return "variable", t.Variable, errors.New("this setting needs the name of a variable to set")
+	}
+	return checkParts("with", t.With...)
+}
+
+func (s *Search) setting(t Setting) {
+	switch t.Kind {
+	case "file":
+		s.shareFiles(t.From)
+	case "git":
+		s.git(t)
+	case "registry":
+		values := s.values(t)
+		if t.Variable != "" {
+			values = values[:min(1, len(values))]
+		}
+		for _, value := range values {
+			s.set(t.Variable, s.registries(value))
+		}
+	case "directory", "mirror":
+		s.directory(t)
+	default:
+		s.set(t.Variable, cmp.Or(s.values(t)...))
+	}
+}
+
+func (s *Search) set(variable, value string) {
+	if variable == "" || value == "" || strings.ContainsRune(value, 0) {
+		return
+	}
+	if earlier := s.Set[variable]; earlier != "" && earlier != value {
+		value = earlier + "," + value
+	}
+	s.Set[variable] = value
+}
+
+// values returns all that the sources have for a setting, the one that counts first.
+func (s *Search) values(t Setting) (values []string) {
+	for _, from := range t.From {
+		if from[0] == '$' && !strings.Contains(from, "/") {
+			values = append(values, s.getenv(from[1:]))
+		} else if real, ok := s.outside(s.expand(from)); ok && t.Key != "" {
+			for _, p := range slices.Backward(parse(filepath.Ext(from), head(real, largestFile))) {
+				if matched, _ := path.Match(strings.ToLower(t.Key), strings.ToLower(p.key)); matched {
+					values = append(values, p.value)
+				}
+			}
+		}
+	}
+	return slices.DeleteFunc(append(values, t.Default), func(value string) bool { return value == "" })
+}
+
+// registries allows the hosts in a list of URLs, and returns it without their credentials.
+func (s *Search) registries(list string) string {
+	var clean strings.Builder
+	for list != "" {
+		field, separator := list, ""
+		if i := strings.IndexAny(list, ",| \t\n"); i >= 0 {
+			field, separator = list[:i], list[i:i+1]
+		}
+		list = list[len(field)+len(separator):]
+		u, err := url.Parse(field)
+		switch {
+		case err == nil && u.Host != "" && !strings.Contains(u.Path, "@") && new(redact.Redactor).Name(u.Path) == u.Path:
+			if u.User != nil || u.RawQuery != "" {
+				s.note("the credentials for %s are left out", u.Host)
+			}
+			port := "443"
+			if strings.HasSuffix(u.Scheme, "http") {
+				port = "80"
+			}
+			s.Hosts = append(s.Hosts, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)))
+			field = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String()
+		case err != nil || u.Host != "" || strings.Contains(field, "@") || u.Scheme != "" && u.Scheme != "file":
+			// It may be a password with a separator in it, and so may the rest.
+			s.note("a registry's address is left out, since it could not be told from its credentials")
+			return strings.TrimRight(clean.String(), ",| \t\n")
+		}
+		clean.WriteString(field + separator)
+	}
+	return clean.String()
+}
+
+// directory grants parts of a directory that the user's configuration names.
+func (s *Search) directory(t Setting) {
+	first, _, _ := strings.Cut(cmp.Or(s.values(t)...), ":")
+	dir := s.expand(first)
+	if dir == "" {
+		return
+	}
+	real, exists := s.outside(dir)
+	if exists && s.shared(real) || Within(dir, s.Workspace) {
+		return
+	}
+	for _, part := range t.With {
+		if part = filepath.Join(dir, part); s.grant(part) && t.Kind == "mirror" {
+			s.set(t.Variable, (&url.URL{Scheme: "file", Path: part}).String())
+		}
+	}
+	if t.Kind == "mirror" || !exists && !Within(dir, s.Home) {
+		return
+	}
+	if s.set(t.Variable, dir); t.Keep && !isSystem(dir) {
+		s.Keep = append(s.Keep, dir)
+	}
+}
+
+// shareFiles grants the files that show no sign of a secret.
+func (s *Search) shareFiles(files []string) {
+	signs := []string{"token", "passw", "passphrase", "secret", "auth", "key", "header", "[env", "env."}
+	for _, file := range files {
+		file = s.expand(file)
+		real, _ := s.outside(file)
+		text := head(real, largestFile)
+		lower := strings.ToLower(text)
+		switch {
+		case text == "":
+		case len(text) == largestFile, new(redact.Redactor).Text(text) != text, hasUserInURL(text),
+			slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(lower, sign) }):
+			s.note("%s is not granted, since it may hold a secret; --ro grants it", file)
+		default:
+			s.grant(file)
+		}
+	}
+}
+
+func hasUserInURL(text string) bool {
+	return slices.ContainsFunc(strings.Fields(text), func(word string) bool {
+		_, rest, _ := strings.Cut(word, "://")
+		return strings.ContainsAny(rest, "@?")
+	})
+}

@@ -1,0 +1,172 @@
+package profiles
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const workspaceFile = "kvitto.toml"
+
+// Proposal is what a workspace's kvitto.toml asks for.
+type Proposal struct {
+	// Files are those that it extends, and then itself.
+	Files []string
+	// Digest covers the names and the content of them all.
+	Digest string
+	Rules  []Rule
+}
+
+// Propose reads the workspace's kvitto.toml as if it were trusted. It ignores the
+// request's profiles and overrides.
+func Propose(req Request) (*Proposal, error) {
+	src, err := req.workspaceSource()
+	if err != nil {
+		return nil, err
+	} else if src == nil {
+		return nil, receipt.Errorf("policy", "there is no %s in %s", workspaceFile, req.Workspace).
+			WithHint("name the project's directory with --workspace")
+	}
+	layers, digest, err := req.closure(src)
+	if err != nil {
+		return nil, err
+	}
+	p, s := &Proposal{Digest: digest}, stack{req: &req, offline: true}
+	for _, layer := range layers {
+		if err := s.add(layer); err != nil {
+			return nil, err
+		}
+		if !layer.builtin {
+			p.Files = append(p.Files, layer.name)
+		}
+	}
+	s.mergeHides()
+	p.Rules = (&Policy{rules: s.rules}).Rules()
+	return p, nil
+}
+
+// workspaceSource returns nil if the workspace has no file.
+func (req *Request) workspaceSource() (*source, error) {
+	path := filepath.Join(req.Workspace, workspaceFile)
+	info, err := os.Lstat(path)
+	if err != nil {
+		if _, dirErr := os.Stat(req.Workspace + "/."); dirErr != nil || errors.Is(err, fs.ErrNotExist) {
+			return nil, nil //nolint:nilnil,nilerr // A workspace that cannot be entered is refused later, as such.
+		}
+	} else if !info.Mode().IsRegular() {
+		return nil, receipt.Errorf("policy", "%s is not a regular file", path).WithHint("to share a policy, name it in the extends of a real file")
+	}
+	src, err := loadFile(path, false)
+	if err == nil {
+		src.id = path
+	}
+	return src, err
+}
+
+// closure returns a file with all that it extends, and a digest of the very bytes that were parsed.
+func (req *Request) closure(src *source) (layers []*source, digest string, err error) {
+	l := newLoader(req)
+	if err := l.add(src, nil); err != nil {
+		return nil, "", err
+	}
+	sum := sha256.New()
+	for _, layer := range l.layers {
+		// A built-in profile is kvitto's own word, and a name is the same through a link.
+		if name, _ := filepath.Rel(req.Workspace, layer.name); !layer.builtin {
+			fmt.Fprintf(sum, "%q %x\n", name, sha256.Sum256(layer.text))
+		}
+	}
+	return l.layers, fmt.Sprintf("%x", sum.Sum(nil)), nil
+}
+
+// includeWorkspaceFile adds the kvitto.toml, unless the user has named it as a profile.
+func (l *loader) includeWorkspaceFile(named []string) error {
+	if slices.ContainsFunc(named, func(profile string) bool { return identity(profile) == filepath.Join(l.req.Workspace, workspaceFile) }) {
+		return nil
+	}
+	src, err := l.req.workspaceSource()
+	if src == nil {
+		return err
+	}
+	src.workspace = true
+	// A command that could remove the file would lift its hides and limits for the next run.
+	src.guard = len(src.FS.Hide)+len(src.Limits)+len(src.Extends)+len(src.Commands.Deny) > 0 || src.FS.Workspace != ""
+	accepted, why := "", "is not trusted"
+	if l.req.Trusted != nil {
+		accepted = l.req.Trusted()
+	}
+	if accepted != "" {
+		layers, digest, err := l.req.closure(src)
+		if err == nil && digest == accepted {
+			for _, layer := range layers {
+				if !l.done[layer.id] {
+					l.done[layer.id], l.layers = true, append(l.layers, layer)
+				}
+			}
+			return nil
+		}
+		why = "has changed since it was trusted, or extends a file that has"
+	}
+	if key, what := l.widens(src); key != "" {
+		return receipt.Errorf("untrusted", "%s: %s, and the file %s", src.place(key, ""), what, why).
+			WithHint(`until then it may only add hides and lower limits; read it, then run "kvitto trust" in the workspace`)
+	}
+	l.layers = append(l.layers, src)
+	return nil
+}
+
+// widens returns the first key that needs trust, and what it does. All that is not known
+// to be harmless needs it.
+func (l *loader) widens(src *source) (key, what string) {
+	rest := src.document
+	rest.Description, rest.FS.Hide, rest.Limits = "", nil, nil
+	if !slices.ContainsFunc(rest.Extends, func(parent string) bool { return isFile(parent) || !l.done[parent] }) {
+		rest.Extends = nil
+	}
+	if key := firstKey(reflect.ValueOf(rest), ""); key != "" {
+		return key, "it sets " + key
+	}
+	for _, key := range slices.Sorted(maps.Keys(src.Limits)) {
+		if _, err := resolveLimits(map[string]any{key: src.Limits[key]}); err != nil {
+			continue // stacking it gives the better error
+		}
+		if key == "journal" {
+			return "limits.journal", "it limits the journal, which could cut the record short"
+		}
+		for _, earlier := range slices.Backward(l.layers) {
+			if value, ok := earlier.Limits[key]; ok && exceeds(key, src.Limits[key], value) {
+				return "limits." + key, fmt.Sprintf("it raises the limit %s above %s", key, limitText(value))
+			} else if ok {
+				break
+			}
+		}
+	}
+	return "", ""
+}
+
+// firstKey returns the first key in a table that has a value.
+func firstKey(table reflect.Value, prefix string) string {
+	for field, value := range table.Fields() {
+		key := prefix + field.Tag.Get("toml")
+		switch kind := value.Kind(); {
+		case field.Anonymous:
+			key = firstKey(value, prefix)
+		case kind == reflect.Struct:
+			key = firstKey(value, key+".")
+		case value.IsZero(), (kind == reflect.Slice || kind == reflect.Map) && value.Len() == 0:
+			key = ""
+		}
+		if key != "" {
+			return key
+		}
+	}
+	return ""
+}
