@@ -3,7 +3,8 @@
 export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -s -w -X github.com/kvitto/kvitto/internal/version.stamp=$(VERSION)
-TOOLS   := $(CURDIR)/build/tools/bin
+LINTER  := $(CURDIR)/build/lint/golangci-lint
+TAGS    := stress,interop,browser,agents
 PREFIX  ?= /usr/local
 
 # Runs need root, and so do the tests that make them. Only the test programs get it.
@@ -18,7 +19,7 @@ ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/bu
 NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
 UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...))
 
-.PHONY: build install demo test test-programs test-kernels stress generate lint clean
+.PHONY: build install demo test test-programs test-formats test-browser test-kernels stress generate check-generated cross lint clean
 
 build:
 	go build -trimpath -ldflags "$(LDFLAGS)" -o bin/kvitto ./cmd/kvitto
@@ -44,6 +45,16 @@ stress: test-programs
 	$(SAY_SUDO)
 	$(ROOT_TEST) -tags stress -timeout 30m -v $(STRESS) ./test/stress
 
+# Holds records against cosign, lints the Action, and tries every mutation of a record.
+test-formats:
+	ci/tools
+	go test -count=1 -tags interop -run Interop ./cmd/kvitto
+	go test -count=1 ./receipt -run Mutation -stride 1
+
+test-browser:
+	ci/packages chromium
+	go test -count=1 -tags browser ./internal/report
+
 # Needs Debian's apt sources, and installs QEMU. MACHINES picks some of "ci/kernels/run --list".
 test-kernels:
 	ci/packages qemu-system-x86 qemu-system-arm cpio kmod xz-utils
@@ -54,13 +65,21 @@ generate:
 	ci/packages clang-19 llvm-19
 	go generate ./internal/probes
 
-lint: $(TOOLS)/golangci-lint
-	go vet -tags stress,interop,browser ./...
-	GOARCH=arm64 go vet ./...
-	$(TOOLS)/golangci-lint run --build-tags stress,interop,browser
+check-generated: generate
+	go mod tidy
+	git diff --exit-code --stat -- internal/probes go.mod go.sum
 
-$(TOOLS)/golangci-lint:
-	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+# The verbs that read records are for other systems too.
+cross:
+	GOOS=darwin GOARCH=arm64 go build -o build/cross/darwin-arm64/ ./cmd/kvitto
+	GOOS=windows GOARCH=amd64 go build -o build/cross/windows-amd64/ ./cmd/kvitto
+
+lint: $(LINTER)
+	go vet -tags $(TAGS) ./...
+	$(LINTER) run --build-tags $(TAGS)
+
+$(LINTER):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 clean:
 	rm -rf bin build
