@@ -8,6 +8,7 @@ type Layer struct {
 	Extends []string `toml:"extends"`
 	FS      FS       `toml:"fs"`
 	Net     Net      `toml:"net"`
+	Secrets []Secret `toml:"secret"`
 	Env     EnvLayer `toml:"env"`
 	// Limits maps the keys of [LimitKeys] to values such as "30s", 256 or "none".
 	Limits   map[string]any `toml:"limits"`

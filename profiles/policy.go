@@ -21,6 +21,7 @@ type Policy struct {
 	Profiles []string `json:"profiles"`
 	FS       FS       `json:"fs"`
 	Net      Net      `json:"net"`
+	Secrets  []Secret `json:"secrets"`
 	Env      Env      `json:"env"`
 	Limits   Limits   `json:"limits"`
 	Commands Commands `json:"commands"`
@@ -47,6 +48,8 @@ func (p *Policy) Rules() []Rule {
 		switch rule.Key {
 		case "env.set":
 			rules[i].Value = withoutSecret(redactor, rule.Value)
+		case "net.upstream_proxy", "secret.command":
+			rules[i].Value = redactor.Text(rule.Value)
 		case "redact.patterns":
 			rules[i].Value = redact.Mark
 		}
@@ -101,20 +104,6 @@ type Commands struct {
 	// name, and the others must be among its arguments, in any order. Each may hold wildcards.
 	Deny []string `json:"deny" toml:"deny"`
 }
-
-// Net says what the command can reach.
-type Net struct {
-	Mode string `json:"mode" toml:"mode"` // NoNetwork or HostNetwork
-	// Allow lists the hosts that a gateway may reach, as HOST[:PORT], where HOST is exact,
-	// *.suffix or *. In a [Policy] each has its port. Neither network mode consults it.
-	Allow []string `json:"allow" toml:"allow"`
-}
-
-// The network modes.
-const (
-	NoNetwork   = "none" // a loopback interface of its own and nothing else
-	HostNetwork = "host" // all that the host can reach
-)
 
 // Env is the command's environment, beside PATH, HOME, USER, LOGNAME and PWD.
 type Env struct {
@@ -174,6 +163,10 @@ func (p *Policy) Marshal() ([]byte, error) {
 	for i, entry := range c.Env.Set {
 		c.Env.Set[i] = withoutSecret(redactor, entry)
 		c.Env.Redacted = c.Env.Redacted || c.Env.Set[i] != entry
+	}
+	c.Net.UpstreamProxy, c.Secrets = redactor.Text(p.Net.UpstreamProxy), slices.Clone(p.Secrets)
+	for i, secret := range c.Secrets {
+		c.Secrets[i].Command, _ = redactor.Args(secret.Command)
 	}
 	c.Redact.Patterns = slices.Repeat([]string{redact.Mark}, len(patterns))
 	return exactjson.Marshal(&c)

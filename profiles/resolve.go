@@ -53,17 +53,17 @@ func Resolve(req Request) (*Policy, error) {
 		return nil, err
 	}
 	layers := append(slices.Clip(l.layers), &source{name: "flags", document: document{Layer: req.Overrides}})
-	s := stack{req: &req, ceilings: map[string]any{}}
-	for _, src := range layers {
-		if src.Net.Mode != "" {
-			s.offline = src.Net.Mode == NoNetwork
-		}
+	mode, err := networkMode(layers)
+	if err != nil {
+		return nil, err
 	}
+	s := stack{req: &req, ceilings: map[string]any{}, offline: mode.Value == NoNetwork}
 	for _, src := range layers {
 		if err := s.add(src); err != nil {
 			return nil, err
 		}
 	}
+	s.rules = append(s.rules, mode)
 	return s.policy()
 }
 

@@ -18,6 +18,7 @@ type stack struct {
 	notes []string
 
 	offline bool // what the last word on the network will be
+	secrets map[string]Secret
 	// ceilings are the workspace's limits, which a flag can raise and a profile cannot.
 	ceilings map[string]any
 }
@@ -35,11 +36,12 @@ type entry struct {
 	check  func(string) (string, error)
 }
 
+func given(value string) []string {
+	return slices.DeleteFunc([]string{value}, func(v string) bool { return v == "" })
+}
+
 func (s *stack) entries(l *Layer) []entry {
 	req := s.req
-	given := func(value string) []string {
-		return slices.DeleteFunc([]string{value}, func(v string) bool { return v == "" })
-	}
 	class := func(name string) (string, error) { _, err := classes([]string{name}); return name, err }
 	var changes []string
 	if l.Observe.Changes != nil {
@@ -54,8 +56,6 @@ func (s *stack) entries(l *Layer) []entry {
 		{"fs.devices", l.FS.Devices, req.granted},
 		{"fs.keep", l.FS.Keep, req.granted},
 		{"fs.seed", l.FS.Seed, req.granted},
-		{"net.mode", given(l.Net.Mode), oneOf("there is no network mode %q", NoNetwork, HostNetwork)},
-		{"net.allow", l.Net.Allow, hostRule},
 		{"env.pass", l.Env.Pass, variableName},
 		{"env.path", l.Env.Path, req.searchDir},
 		{"commands.deny", l.Commands.Deny, commandRule},
@@ -85,7 +85,7 @@ func (s *stack) add(src *source) error {
 	if src.guard {
 		s.rules = append(s.rules, Rule{"fs.read", src.name, src.name})
 	}
-	for _, e := range s.entries(&src.Layer) {
+	for _, e := range slices.Concat(s.entries(&src.Layer), s.netEntries(&src.Net)) {
 		for _, value := range e.values {
 			checked, err := e.check(value)
 			if err != nil {
@@ -109,6 +109,9 @@ func (s *stack) add(src *source) error {
 		return err
 	}
 	if err := s.addVariables(src, "env.set_path", src.Env.SetPath); err != nil {
+		return err
+	}
+	if err := s.addSecrets(src); err != nil {
 		return err
 	}
 	return s.addHides(src)
@@ -136,9 +139,9 @@ func (s *stack) addVariables(src *source, key string, variables map[string]strin
 // slot is the same for rules of which only the last counts.
 func (r Rule) slot() string {
 	switch r.Key {
-	case "fs.workspace", "net.mode", "observe.buffer", "observe.on_overflow", "observe.changes":
+	case "fs.workspace", "net.mode", "net.upstream_proxy", "observe.buffer", "observe.on_overflow", "observe.changes":
 		return r.Key
-	case "env.set":
+	case "env.set", "secret.command", "secret.from_env":
 		name, _, _ := strings.Cut(r.Value, "=")
 		return r.Key + " " + name
 	}
@@ -220,7 +223,6 @@ func (s *stack) policy() (_ *Policy, err error) {
 			Hide: s.values("fs.hide"), Sockets: s.sorted("fs.sockets"), Devices: s.sorted("fs.devices"),
 			Keep: s.sorted("fs.keep"), Seed: s.sorted("fs.seed"), Workspace: s.last("fs.workspace"),
 		},
-		Net:      Net{Mode: s.last("net.mode"), Allow: s.sorted("net.allow")},
 		Env:      Env{Pass: s.sorted("env.pass"), Set: s.sorted("env.set"), Path: s.searchPath()},
 		Commands: Commands{Deny: s.sorted("commands.deny")},
 		Redact:   Redact{Patterns: s.values("redact.patterns")},
@@ -240,6 +242,9 @@ func (s *stack) policy() (_ *Policy, err error) {
 		OnOverflow: s.last("observe.on_overflow"), Changes: new(s.last("observe.changes") == "true"),
 	}.resolve()
 	if err != nil {
+		return nil, err
+	}
+	if err := s.resolveNet(p); err != nil {
 		return nil, err
 	}
 	return p, nil

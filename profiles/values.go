@@ -1,10 +1,8 @@
 package profiles
 
 import (
-	"net/netip"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/kvitto/kvitto/profiles/internal/toolchain"
@@ -87,33 +85,6 @@ func (req *Request) searchDir(dir string) (string, error) {
 		err = receipt.Errorf("usage", "%s cannot be on PATH, since it holds a colon", whole).WithHint("list each directory on its own")
 	}
 	return whole, err
-}
-
-// hostRule returns HOST[:PORT] in lower case and with its port.
-func hostRule(rule string) (string, error) {
-	host, port := strings.ToLower(rule), "443"
-	if i := strings.LastIndexByte(host, ':'); i > strings.LastIndexByte(host, ']') {
-		host, port = host[:i], host[i+1:]
-	}
-	host = strings.TrimSuffix(host, ".")
-	number, err := strconv.ParseUint(port, 10, 16)
-	if err != nil || number == 0 || !isHost(host) {
-		return "", receipt.Errorf("usage", "%q is not HOST[:PORT]", rule).
-			WithHint("write api.example.com, *.example.com:8443, [::1]:80 or *, with no scheme or path, and other scripts as xn--")
-	}
-	return host + ":" + strconv.FormatUint(number, 10), nil
-}
-
-func isHost(host string) bool {
-	if inner, ok := strings.CutPrefix(host, "["); ok {
-		address, err := netip.ParseAddr(strings.TrimSuffix(inner, "]"))
-		return err == nil && address.Is6() && address.Zone() == "" && strings.HasSuffix(inner, "]")
-	}
-	const longestName, longestLabel = 253, 63
-	labels := strings.Split(strings.TrimPrefix(host, "*."), ".")
-	return host == "*" || len(host) <= longestName && !slices.ContainsFunc(labels, func(label string) bool {
-		return label == "" || len(label) > longestLabel || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != ""
-	})
 }
 
 func variableName(name string) (string, error) {

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
@@ -20,9 +19,5 @@ func (r *run) resolvePolicy() (err error) {
 		Profiles: r.Profiles, Overrides: r.Overrides, Workspace: r.Workspace, Home: r.user.Home,
 		Config: r.dirs.Config, Environ: os.Environ(), Trusted: func() string { return r.dirs.Accepted(r.Workspace) },
 	})
-	if err == nil && slices.Contains(r.policy.Observe.Classes, receipt.Egress) {
-		return receipt.Errorf("usage", "the class egress is a gateway's decisions, and this run has no gateway").
-			WithHint("the class net records every connection")
-	}
 	return err
 }

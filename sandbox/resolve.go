@@ -85,6 +85,9 @@ func resolve(ctx context.Context, c Config) (_ *run, err error) {
 }
 
 func (r *run) checkHost() error {
+	if r.policy.Net.Mode == profiles.Gateway {
+		return receipt.Errorf("network", "this build has no gateway").WithHint("use --network none or host")
+	}
 	if os.Geteuid() != 0 {
 		return receipt.Errorf("privileges", "a run needs root, for its cgroups and eBPF").
 			WithHint(`use "sudo kvitto run"; the command still runs as you`)
