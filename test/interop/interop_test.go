@@ -1,0 +1,189 @@
+//go:build linux && agents
+
+// Package interop runs real coding agents in the sandbox, against a mock model that is in
+// there with them. ci/agents installs the agents.
+package interop
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/agents"
+	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/test/internal/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+const (
+	address = "127.0.0.1:8099" // in the sandbox's own network
+	url     = "http://" + address
+	written = "written-by-the-agent"
+)
+
+// drive is how an agent is made to call one tool. $W stands for the workspace.
+type drive struct {
+	tool, arguments string
+	env, args       []string
+	// settings are files in the user's real home.
+	settings map[string]string
+}
+
+func drives() map[string]drive {
+	return map[string]drive{
+		"claude": {
+			tool: "Write", arguments: `{"file_path":"$W/out.txt","content":"` + written + `"}`,
+			env:  []string{"ANTHROPIC_BASE_URL=" + url, "ANTHROPIC_API_KEY=dummy-key"},
+			args: []string{"-p", "Write the file.", "--permission-mode", "acceptEdits"},
+		},
+		"codex": {
+			tool: "exec_command", arguments: `{"cmd":"printf ` + written + ` >out.txt"}`,
+			env:  []string{"OPENAI_API_KEY=dummy-key"},
+			args: []string{"exec", "Write the file."},
+			settings: map[string]string{".codex/config.toml": `model = "mock"
+model_provider = "mock"
+model_providers.mock = { name = "mock", base_url = "` + url + `/v1", env_key = "OPENAI_API_KEY", wire_api = "responses" }
+`},
+		},
+		"gemini": {
+			tool: "write_file", arguments: `{"file_path":"$W/out.txt","content":"` + written + `"}`,
+			env:      []string{"GOOGLE_GEMINI_BASE_URL=" + url, "GEMINI_API_KEY=dummy-key"},
+			args:     []string{"--skip-trust", "-m", "gemini-2.5-flash", "--approval-mode", "auto_edit", "-p", "Write the file."},
+			settings: map[string]string{".gemini/settings.json": `{"security":{"auth":{"selectedType":"gemini-api-key"}}}`},
+		},
+		"opencode": {
+			tool: "write", arguments: `{"filePath":"$W/out.txt","content":"` + written + `"}`,
+			args: []string{"run", "-m", "mock/m", "Write the file."},
+			settings: map[string]string{".config/opencode/opencode.json": `{"provider":{"mock":{"npm":"@ai-sdk/openai-compatible",
+"options":{"baseURL":"` + url + `/v1","apiKey":"dummy-key"},"models":{"m":{}}}}}`},
+		},
+	}
+}
+
+// newHost returns a user who has the agents installed under the home, and a repository.
+func newHost(t *testing.T, agent string) *rig.Host {
+	installed, err := filepath.Abs("../../build/agents")
+	if _, missing := os.Stat(installed + "/bin/" + agent); err != nil || missing != nil || os.Geteuid() != 0 {
+		t.Fatalf(`this test needs root, and %s from ci/agents; "make test-interop" sees to both`, agent)
+	}
+	h := rig.New(t)
+	node, err := exec.LookPath("node")
+	h.Must(err)
+	prefix := h.Mkdir(h.Home + "/.npm-global")
+	h.Mount(installed, prefix, "", unix.MS_BIND, "")
+	// Should the test's clean-up reach the mount, it must not delete the installation.
+	h.Must(unix.Mount("", prefix, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""))
+	h.Env = append(h.Env, "PATH="+prefix+"/bin:"+filepath.Dir(node)+":/usr/bin:/bin")
+	initRepository(h, h.Workspace)
+	return h
+}
+
+func initRepository(h *rig.Host, dir string) {
+	h.Run("--workspace", h.Mkdir(dir), "git", "init", "-q").Exits(0)
+}
+
+// agent returns "kvitto agent NAME FLAGS -- ARGS", not started yet.
+func agent(h *rig.Host, name string, flags []string, args ...string) *rig.Run {
+	r := h.Prepare()
+	r.Cmd.Args = slices.Concat([]string{rig.Kvitto, "agent", name, "--record", r.Record, "--limit", "wall=3m"}, flags, []string{"--"}, args)
+	return r
+}
+
+// withMock runs the agent under the mock. A script of the agent's name comes first in PATH,
+// starts the mock, and has it start what kvitto would have.
+func withMock(h *rig.Host, name string, d drive) *rig.Run {
+	dir := h.Mkdir(h.Dir + "/mock")
+	get := exec.Command("go", "build", "-o", dir, "./mock")
+	if from := os.Getenv("KVITTO_TEST_BIN"); from != "" {
+		get = exec.Command("cp", from+"/mock", dir)
+	}
+	if out, err := get.CombinedOutput(); err != nil {
+		h.Fatalf("cannot get the mock: %v\n%s", err, out)
+	}
+	arguments := strings.ReplaceAll(d.arguments, "$W", h.Workspace)
+	h.Write(dir+"/"+name, fmt.Sprintf("#!/bin/sh\nPATH=${PATH#*:}\nexec %s/mock %s %s '%s' %s \"$@\"\n", dir, address, d.tool, arguments, name))
+	profile := h.Write(dir+"/mock.toml", fmt.Sprintf("fs.read = [%q]\nenv.path = [%[1]q]\n", dir))
+	for file, content := range d.settings {
+		h.Write(h.Home+"/"+file, content)
+	}
+	h.Env = append(h.Env, d.env...)
+	return agent(h, name, []string{"--profile", profile}, d.args...).Start().Wait()
+}
+
+func TestAnAgentWritesAFileThroughAToolCall(t *testing.T) {
+	for name, d := range drives() {
+		t.Run(name, func(t *testing.T) {
+			h := newHost(t, name)
+			r := withMock(h, name, d).OK()
+			if !h.Exists("out.txt") || h.Read("out.txt") != written || !strings.Contains(r.Stdout, "mock-finished") {
+				t.Fatalf("the file is not written, or the agent did not finish\nstdout: %s\nstderr: %s", r.Stdout, r.Stderr)
+			}
+			if !slices.ContainsFunc(r.Events(receipt.FSWrite), func(e receipt.Event) bool {
+				return e.Error == "" && (e.Op == "open" && e.Path == h.Path("out.txt") || e.Op == "rename" && e.To == h.Path("out.txt"))
+			}) {
+				t.Errorf("the journal lacks the write:\n%s", strings.Join(r.Story(receipt.FSWrite), "\n"))
+			}
+			if r.Receipt.Containment != receipt.Enforced {
+				t.Errorf("containment is %s", r.Receipt.Containment)
+			}
+			r.Mentions(receipt.Net, "bind "+address+" kernel")
+			t.Log(r.Stderr)
+		})
+	}
+}
+
+func TestTheProfilesNameTheVersionsThatAreTried(t *testing.T) {
+	installed, err := os.ReadFile("../../build/agents/installed")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name := range drives() {
+		profile, err := agents.Find(name)
+		if err != nil || !slices.ContainsFunc(strings.Fields(string(installed)), func(spec string) bool {
+			return strings.Contains(spec, name) && strings.HasSuffix(spec, "@"+profile.Agent.Tried)
+		}) {
+			t.Errorf("%s: the profile's version is not among %s (%v)", name, installed, err)
+		}
+	}
+}
+
+func TestSettingsSavedByRenameLastInTheirProjectAlone(t *testing.T) {
+	h := newHost(t, "claude")
+	settings := h.Home + "/.claude.json"
+	saved := agent(h, "claude", nil, "mcp", "add", "--scope", "user", "probe", "--", "true").Start().Wait().OK()
+	if !slices.ContainsFunc(saved.Events(receipt.FSWrite), func(e receipt.Event) bool { return e.Op == "rename" && e.To == settings && e.Error == "" }) {
+		t.Errorf("nothing was renamed to %s:\n%s", settings, strings.Join(saved.Story(receipt.FSWrite), "\n"))
+	}
+	if h.Exists(settings) {
+		t.Error("the settings are in the real home")
+	}
+	remove := func(dir string) *rig.Run {
+		r := agent(h, "claude", nil, "mcp", "remove", "--scope", "user", "probe")
+		r.Cmd.Dir = h.Mkdir(dir)
+		return r.Start().Wait()
+	}
+	initRepository(h, h.Dir+"/other")
+	if r := remove(h.Dir + "/other").Exits(1); !strings.Contains(r.Stderr, "probe") {
+		t.Errorf("it failed for another reason: %s", r.Stderr)
+	}
+	remove("sub/directory").OK()
+}
+
+// Codex's profile turns Codex's sandbox off. With that undone, the tool call fails and Codex
+// exits 0 all the same, so the explanation has to come from kvitto.
+func TestCodexWithItsOwnSandboxFailsWithARecipe(t *testing.T) {
+	h, d := newHost(t, "codex"), drives()["codex"]
+	d.args = []string{"exec", "--sandbox", "workspace-write", "Write the file."}
+	r := withMock(h, "codex", d).Complete()
+	t.Log(r.Stderr, r.Story(receipt.Syscall))
+	if h.Exists("out.txt") || !strings.Contains(r.Stderr, "docs/agents.md") {
+		t.Errorf("stderr: %s", r.Stderr)
+	}
+}
