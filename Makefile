@@ -19,7 +19,7 @@ ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/bu
 NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
 UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...))
 
-.PHONY: build install demo test test-programs test-formats test-browser test-kernels stress generate check-generated cross lint clean
+.PHONY: build install demo test test-programs test-formats test-browser test-interop test-kernels stress generate check-generated cross lint clean
 
 build:
 	go build -trimpath -ldflags "$(LDFLAGS)" -o bin/kvitto ./cmd/kvitto
@@ -54,6 +54,14 @@ test-formats:
 test-browser:
 	ci/packages chromium
 	go test -count=1 -tags browser ./internal/report
+
+# Runs real coding agents against a mock model. Needs npm, and installs them into build/.
+test-interop: test-programs
+	$(SAY_SUDO)
+	ci/packages chromium less tmux vim
+	ci/agents
+	go build -o build/host/ ./test/interop/mock
+	$(ROOT_TEST) -tags agents $(TESTFLAGS) ./test/interop
 
 # Needs Debian's apt sources, and installs QEMU. MACHINES picks some of "ci/kernels/run --list".
 test-kernels:

@@ -78,14 +78,14 @@ func (v verb) execute(args []string) int {
 	flags.SetOutput(io.Discard)
 	act := v.define(flags)
 	err := flags.Parse(args)
-	switch {
-	case errors.Is(err, pflag.ErrHelp):
+	if err == nil {
+		err = act(flags.Args())
+	} else {
+		err = receipt.Errorf("usage", "%w", err).WithHint(`"kvitto help %s" lists the flags`, v.name)
+	}
+	if errors.Is(err, pflag.ErrHelp) {
 		v.help(os.Stdout, flags)
 		return 0
-	case err != nil:
-		err = receipt.Errorf("usage", "%w", err).WithHint(`"kvitto help %s" lists the flags`, v.name)
-	default:
-		err = act(flags.Args())
 	}
 	if err == nil {
 		return 0

@@ -62,6 +62,9 @@ func (f *runFlags) run(argv []string) error {
 		return err
 	}
 	for _, e := range result.Receipt.Errors {
+		if f.notFound != nil && e.Code == f.notFound.Code && result.ExitCode() == 127 {
+			e = *f.notFound
+		}
 		complain(&e)
 	}
 	if !f.quiet {

@@ -15,6 +15,8 @@ type runFlags struct {
 	sandbox.Config
 	env, limits             []string
 	changes, quiet, verbose bool
+	// notFound, if set, is said in place of the general error for a missing command.
+	notFound *receipt.Error
 }
 
 func (f *runFlags) define(flags *pflag.FlagSet) {

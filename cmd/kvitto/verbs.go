@@ -4,6 +4,7 @@ package main
 func verbs() []verb {
 	return []verb{
 		runVerb(),
+		agentVerb(),
 		runsVerb(),
 		showVerb(),
 		eventsVerb(),

@@ -1,7 +1,9 @@
-// Package agents finds a coding agent's profile, and the project that it is started in.
+// Package agents turns a coding agent's name into a run: its profile, its program, and the
+// project that it is started in.
 package agents
 
 import (
+	"os/exec"
 	"strings"
 
 	"github.com/kvitto/kvitto/profiles"
@@ -29,4 +31,14 @@ func Find(name string) (*profiles.Builtin, error) {
 	}
 	return nil, receipt.Errorf("usage", "there is no agent %q", name).
 		WithHint(`the agents are %s; for another, use "kvitto run --profile agent -- PROGRAM"`, strings.Join(names, ", "))
+}
+
+// NotFound is the error for an agent whose program the sandbox could not find. It is nil
+// if the program is on PATH, since the sandbox then knows better what is missing.
+func NotFound(agent *profiles.Builtin) *receipt.Error {
+	if _, err := exec.LookPath(agent.Agent.Program); err == nil {
+		return nil
+	}
+	return receipt.Errorf("exec", "cannot find %s, the program of %s", agent.Agent.Program, agent.Description).
+		WithHint(`install it; if it is installed, sudo may have reset PATH: try sudo env "PATH=$PATH" kvitto agent %s`, agent.Name)
 }

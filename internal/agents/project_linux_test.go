@@ -17,11 +17,11 @@ func TestProject(t *testing.T) {
 	for dir, want := range map[string]string{
 		"repo": "repo", "repo/a/b": "repo", "repo/module/c": "repo/module", "plain/d": "plain/d", "shared/mine": "shared/mine",
 	} {
-		if got := Project(home+"/"+dir, home, os.Getuid()); got != home+"/"+want {
+		if got := project(home+"/"+dir, home, os.Getuid()); got != home+"/"+want {
 			t.Errorf("%s is in %s, want %s", dir, got, want)
 		}
 	}
-	if got := Project(home+"/repo/a", home, os.Getuid()+1); got != home+"/repo/a" {
+	if got := project(home+"/repo/a", home, os.Getuid()+1); got != home+"/repo/a" {
 		t.Errorf("another user's repository was taken: %s", got)
 	}
 }

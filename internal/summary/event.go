@@ -62,6 +62,10 @@ func Advice(e *receipt.Event) string {
 		return "--socket"
 	case "net.none":
 		return "--network host"
+	case "seccomp":
+		if e.Name == "clone" || e.Name == "unshare" { // refused only when they ask for a namespace
+			return "turn the tool's own sandbox off; see docs/agents.md"
+		}
 	}
 	return ""
 }

@@ -22,6 +22,7 @@ type Tally struct {
 	failedWrites                          uint64
 	refusedFiles, hiddenSystem            sample
 	refusedNet, refusedCalls, failedNet   sample
+	advisedCalls                          sample
 }
 
 // sample is a count with the first few distinct names.
@@ -92,7 +93,11 @@ func (t *Tally) Add(e *receipt.Event) {
 			t.failedNet.add(e.Peer, e.Calls())
 		}
 	case receipt.Syscall:
-		t.refusedCalls.add(e.Name, e.Calls())
+		if Advice(e) != "" {
+			t.advisedCalls.addRefusal(e.Name, e)
+		} else {
+			t.refusedCalls.add(e.Name, e.Calls())
+		}
 	}
 }
 

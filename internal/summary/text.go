@@ -163,7 +163,7 @@ func wrote(r *receipt.Receipt, t *Tally) string {
 
 func refused(r *receipt.Receipt, t *Tally) string {
 	// Each kind gets its first name before any kind gets a second.
-	kinds := []sample{t.refusedFiles, t.refusedNet, t.refusedCalls}
+	kinds := []sample{t.refusedFiles, t.refusedNet, join(t.advisedCalls, t.refusedCalls)}
 	var firsts sample
 	for _, kind := range kinds {
 		if len(kind.names) > 0 {

@@ -18,6 +18,7 @@ import (
 	"github.com/kvitto/kvitto/internal/agents"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/test/internal/rig"
+	"github.com/kvitto/kvitto/test/interop/model"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
@@ -26,6 +27,7 @@ const (
 	address = "127.0.0.1:8099" // in the sandbox's own network
 	url     = "http://" + address
 	written = "written-by-the-agent"
+	recipe  = "(turn the tool's own sandbox off; see docs/agents.md)"
 )
 
 // drive is how an agent is made to call one tool. $W stands for the workspace.
@@ -91,9 +93,7 @@ func initRepository(h *rig.Host, dir string) {
 
 // agent returns "kvitto agent NAME FLAGS -- ARGS", not started yet.
 func agent(h *rig.Host, name string, flags []string, args ...string) *rig.Run {
-	r := h.Prepare()
-	r.Cmd.Args = slices.Concat([]string{rig.Kvitto, "agent", name, "--record", r.Record, "--limit", "wall=3m"}, flags, []string{"--"}, args)
-	return r
+	return h.Agent(name, slices.Concat([]string{"--limit", "wall=2m"}, flags, []string{"--"}, args)...)
 }
 
 // withMock runs the agent under the mock. A script of the agent's name comes first in PATH,
@@ -122,7 +122,7 @@ func TestAnAgentWritesAFileThroughAToolCall(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h := newHost(t, name)
 			r := withMock(h, name, d).OK()
-			if !h.Exists("out.txt") || h.Read("out.txt") != written || !strings.Contains(r.Stdout, "mock-finished") {
+			if !h.Exists("out.txt") || h.Read("out.txt") != written || !strings.Contains(r.Stdout, model.Text) {
 				t.Fatalf("the file is not written, or the agent did not finish\nstdout: %s\nstderr: %s", r.Stdout, r.Stderr)
 			}
 			if !slices.ContainsFunc(r.Events(receipt.FSWrite), func(e receipt.Event) bool {
@@ -134,7 +134,6 @@ func TestAnAgentWritesAFileThroughAToolCall(t *testing.T) {
 				t.Errorf("containment is %s", r.Receipt.Containment)
 			}
 			r.Mentions(receipt.Net, "bind "+address+" kernel")
-			t.Log(r.Stderr)
 		})
 	}
 }
@@ -182,8 +181,8 @@ func TestCodexWithItsOwnSandboxFailsWithARecipe(t *testing.T) {
 	h, d := newHost(t, "codex"), drives()["codex"]
 	d.args = []string{"exec", "--sandbox", "workspace-write", "Write the file."}
 	r := withMock(h, "codex", d).Complete()
-	t.Log(r.Stderr, r.Story(receipt.Syscall))
-	if h.Exists("out.txt") || !strings.Contains(r.Stderr, "docs/agents.md") {
+	r.Mentions(receipt.Syscall, "refused clone kernel EPERM seccomp")
+	if h.Exists("out.txt") || !strings.Contains(r.Stderr, recipe) {
 		t.Errorf("stderr: %s", r.Stderr)
 	}
 }

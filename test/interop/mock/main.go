@@ -1,36 +1,22 @@
-// Command mock is a model server that asks an agent for one tool call.
+// Command mock serves the mock model beside a command, as inside a sandbox without a network.
 //
 //	mock ADDRESS TOOL ARGUMENTS COMMAND [ARG...]
 //
-// It serves on ADDRESS while COMMAND runs, and exits as COMMAND does. A request that offers
-// TOOL is answered with a call of it, with ARGUMENTS as JSON, until a request brings the
-// result. All others get a word of text. Results are printed on stderr.
+// It serves on ADDRESS while COMMAND runs, and exits as COMMAND does. The model calls TOOL
+// with ARGUMENTS, which are JSON. The tool's result is printed on stderr at the end.
 package main
 
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
-	"strings"
 	"sync/atomic"
+
+	"github.com/kvitto/kvitto/test/interop/model"
 )
-
-type object = map[string]any
-
-// call is the tool call to ask for.
-type call struct {
-	tool      string
-	arguments json.RawMessage
-}
-
-type server struct {
-	call
-	answered atomic.Bool
-}
 
 func main() {
 	if len(os.Args) < 5 || !json.Valid([]byte(os.Args[3])) {
@@ -40,84 +26,22 @@ func main() {
 	if err != nil {
 		fail(err)
 	}
-	go func() { fail(http.Serve(listener, &server{call: call{os.Args[2], json.RawMessage(os.Args[3])}})) }()
+	var result atomic.Value
+	handler := &model.Handler{
+		Call:     model.Call{Tool: os.Args[2], Arguments: json.RawMessage(os.Args[3])},
+		OnResult: func(r map[string]any) { result.Store(r) },
+	}
+	go func() { fail(http.Serve(listener, handler)) }()
 	cmd := exec.Command(os.Args[4], os.Args[5:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		fail(err)
 	}
+	fmt.Fprintln(os.Stderr, "mock: result:", result.Load())
 	os.Exit(cmd.ProcessState.ExitCode())
 }
 
 func fail(cause any) {
 	fmt.Fprintln(os.Stderr, "mock:", cause)
 	os.Exit(99)
-}
-
-func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var speak func(stream, *call)
-	switch path := r.URL.Path; {
-	case strings.HasSuffix(path, "/messages"):
-		speak = anthropic
-	case strings.HasSuffix(path, "/responses"):
-		speak = responses
-	case strings.HasSuffix(path, "/chat/completions"):
-		speak = chat
-	case strings.HasSuffix(path, ":streamGenerateContent"):
-		speak = gemini
-	}
-	var request any
-	if speak == nil || json.NewDecoder(r.Body).Decode(&request) != nil {
-		http.NotFound(w, r)
-		return
-	}
-	var offered bool
-	walk(request, func(o object) {
-		offered = offered || o["name"] == s.tool
-		if o["type"] == "tool_result" || o["type"] == "function_call_output" || o["role"] == "tool" || o["functionResponse"] != nil {
-			if !s.answered.Swap(true) {
-				fmt.Fprintf(os.Stderr, "mock: result: %s\n", encode(o))
-			}
-		}
-	})
-	w.Header().Set("Content-Type", "text/event-stream")
-	if offered && !s.answered.Load() {
-		speak(stream{w}, &s.call)
-	} else {
-		speak(stream{w}, nil)
-	}
-}
-
-// walk visits every object in a JSON value.
-func walk(value any, visit func(object)) {
-	switch value := value.(type) {
-	case object:
-		visit(value)
-		for _, member := range value {
-			walk(member, visit)
-		}
-	case []any:
-		for _, element := range value {
-			walk(element, visit)
-		}
-	}
-}
-
-func encode(value any) []byte {
-	data, err := json.Marshal(value)
-	if err != nil {
-		fail(err)
-	}
-	return data
-}
-
-// stream writes server-sent events.
-type stream struct{ io.Writer }
-
-func (s stream) data(o object) { fmt.Fprintf(s, "data: %s\n\n", encode(o)) }
-
-func (s stream) event(kind string, o object) {
-	o["type"] = kind
-	fmt.Fprintf(s, "event: %s\n", kind)
-	s.data(o)
 }

@@ -1,16 +1,14 @@
-package main
+package model
 
 import "fmt"
 
-// Each function here streams one answer in one vendor's form: the call, or if that is nil,
-// this text.
-const text = "mock-finished"
+// Each function here streams one answer in one vendor's form: the call, or if that is nil, Text.
 
-func anthropic(s stream, c *call) {
-	block, delta, stop := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": text}, "end_turn"
+func anthropic(s stream, c *Call) {
+	block, delta, stop := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": Text}, "end_turn"
 	if c != nil {
-		block = object{"type": "tool_use", "id": "toolu_1", "name": c.tool, "input": object{}}
-		delta, stop = object{"type": "input_json_delta", "partial_json": string(c.arguments)}, "tool_use"
+		block = object{"type": "tool_use", "id": "toolu_1", "name": c.Tool, "input": object{}}
+		delta, stop = object{"type": "input_json_delta", "partial_json": string(c.Arguments)}, "tool_use"
 	}
 	usage := object{"input_tokens": 1, "output_tokens": 1}
 	s.event("message_start", object{"message": object{
@@ -23,10 +21,10 @@ func anthropic(s stream, c *call) {
 	s.event("message_stop", object{})
 }
 
-func responses(s stream, c *call) {
-	item := object{"type": "message", "id": "msg_1", "role": "assistant", "content": []object{{"type": "output_text", "text": text}}}
+func responses(s stream, c *Call) {
+	item := object{"type": "message", "id": "msg_1", "role": "assistant", "content": []object{{"type": "output_text", "text": Text}}}
 	if c != nil {
-		item = object{"type": "function_call", "call_id": "call_1", "name": c.tool, "arguments": string(c.arguments)}
+		item = object{"type": "function_call", "call_id": "call_1", "name": c.Tool, "arguments": string(c.Arguments)}
 	}
 	s.event("response.created", object{"response": object{"id": "resp_1"}})
 	s.event("response.output_item.done", object{"output_index": 0, "item": item})
@@ -35,10 +33,10 @@ func responses(s stream, c *call) {
 	}})
 }
 
-func chat(s stream, c *call) {
-	delta, stop := object{"role": "assistant", "content": text}, "stop"
+func chat(s stream, c *Call) {
+	delta, stop := object{"role": "assistant", "content": Text}, "stop"
 	if c != nil {
-		function := object{"name": c.tool, "arguments": string(c.arguments)}
+		function := object{"name": c.Tool, "arguments": string(c.Arguments)}
 		delta = object{"role": "assistant", "tool_calls": []object{{"index": 0, "id": "call_1", "type": "function", "function": function}}}
 		stop = "tool_calls"
 	}
@@ -48,10 +46,10 @@ func chat(s stream, c *call) {
 	fmt.Fprint(s, "data: [DONE]\n\n")
 }
 
-func gemini(s stream, c *call) {
-	part := object{"text": text}
+func gemini(s stream, c *Call) {
+	part := object{"text": Text}
 	if c != nil {
-		part = object{"functionCall": object{"name": c.tool, "args": c.arguments}}
+		part = object{"functionCall": object{"name": c.Tool, "args": c.Arguments}}
 	}
 	s.data(object{
 		"candidates":    []object{{"content": object{"role": "model", "parts": []object{part}}, "finishReason": "STOP"}},

@@ -1,0 +1,55 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/agents"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+func agentVerb() verb {
+	return verb{
+		name: "agent", args: "NAME [flags] [-- ARG...]", does: "Run a coding agent in this project, in a sandbox",
+		details: `This is "kvitto run" with the agent's program and profile, the top of the git work tree
+as the workspace, and the profiles of the project's toolchains. The agent gets a home of its
+own for each project. "kvitto profiles" lists the agents.
+
+The flags and the exit codes are those of "kvitto run". What follows -- is the agent's.`,
+		examples: []string{
+			"sudo kvitto agent claude",
+			"sudo --preserve-env=CODEX_API_KEY kvitto agent codex --changes -- exec 'fix the tests'",
+		},
+		failure: exitFailed,
+		define: func(flags *pflag.FlagSet) action {
+			var f runFlags
+			f.define(flags)
+			flags.Lookup("profile").Usage = "add a built-in profile or a TOML file, by `NAME`"
+			flags.Lookup("workspace").Usage = "the writable `DIR` to work in; the default is the top of the git work tree"
+			return func(args []string) error { return f.runAgent(flags, args) }
+		},
+	}
+}
+
+func (f *runFlags) runAgent(flags *pflag.FlagSet, args []string) error {
+	if len(args) == 0 {
+		args = []string{""}
+	}
+	agent, err := agents.Find(args[0])
+	if err != nil {
+		return err
+	}
+	// The first parse stopped at the name. This one stops at the agent's first argument.
+	if err := flags.Parse(args[1:]); errors.Is(err, pflag.ErrHelp) {
+		return err
+	} else if err != nil {
+		return receipt.Errorf("usage", "%w", err).
+			WithHint(`the agent's own flags go after --, as in "kvitto agent %s -- --help"; "kvitto help agent" lists kvitto's`, agent.Name)
+	}
+	if f.Config, err = agents.Configure(agent, f.Config, flags.Args()); err != nil {
+		return err
+	}
+	f.notFound = agents.NotFound(agent)
+	return f.run(f.Argv)
+}

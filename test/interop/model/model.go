@@ -1,0 +1,104 @@
+// Package model is a mock model service that asks a coding agent for one tool call.
+//
+// It speaks the streaming forms of Anthropic's messages, OpenAI's responses and chat
+// completions, and Gemini's content generation, under any prefix, and checks no key.
+package model
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+)
+
+// Text is the answer to every request that gets no tool call.
+const Text = "mock-finished"
+
+// Call is a tool call, in the agent's own terms.
+type Call struct {
+	Tool      string
+	Arguments json.RawMessage
+}
+
+// Handler answers with its Call if a request offers that tool and brings no tool's result.
+// It keeps no state, so one Handler serves any number of conversations.
+type Handler struct {
+	Call
+	// OnResult, if not nil, gets each tool's result that a request brings.
+	OnResult func(result map[string]any)
+}
+
+type object = map[string]any
+
+func dialect(path string) func(stream, *Call) {
+	switch {
+	case strings.HasSuffix(path, "/messages"):
+		return anthropic
+	case strings.HasSuffix(path, "/responses"):
+		return responses
+	case strings.HasSuffix(path, "/chat/completions"):
+		return chat
+	case strings.HasSuffix(path, ":streamGenerateContent"):
+		return gemini
+	}
+	return nil
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	speak := dialect(r.URL.Path)
+	if speak == nil {
+		http.NotFound(w, r)
+		return
+	}
+	var request any
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	var offered, answered bool
+	walk(request, func(o object) {
+		offered = offered || o["name"] == h.Tool
+		if o["type"] == "tool_result" || o["type"] == "function_call_output" || o["role"] == "tool" || o["functionResponse"] != nil {
+			if answered = true; h.OnResult != nil {
+				h.OnResult(o)
+			}
+		}
+	})
+	w.Header().Set("Content-Type", "text/event-stream")
+	if offered && !answered {
+		speak(stream{w}, &h.Call)
+	} else {
+		speak(stream{w}, nil)
+	}
+}
+
+// walk visits every object in a JSON value.
+func walk(value any, visit func(object)) {
+	switch value := value.(type) {
+	case object:
+		visit(value)
+		for _, member := range value {
+			walk(member, visit)
+		}
+	case []any:
+		for _, element := range value {
+			walk(element, visit)
+		}
+	}
+}
+
+// stream writes server-sent events.
+type stream struct{ io.Writer }
+
+func (s stream) data(o object) {
+	fmt.Fprint(s, "data: ")
+	_ = json.NewEncoder(s).Encode(o) // an agent that gets no answer fails its test
+	fmt.Fprint(s, "\n")
+}
+
+func (s stream) event(kind string, o object) {
+	o["type"] = kind
+	fmt.Fprintf(s, "event: %s\n", kind)
+	s.data(o)
+}
