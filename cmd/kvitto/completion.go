@@ -69,8 +69,11 @@ func values(verb, name string) (a completion.Answer) {
 	case "--profile":
 		a = completion.Answer{Words: append(builtinNames(false), ownProfiles()...), Fallback: completion.Files}
 	case "NAME":
-		if verb == "agent" || verb == "profiles" {
+		switch verb {
+		case "agent", "profiles":
 			a.Words = builtinNames(verb == "agent")
+		case "secret":
+			a.Words = secretNames()
 		}
 	case "--class", "--require", "--observe":
 		a = completion.OneOf(receipt.Classes()...)

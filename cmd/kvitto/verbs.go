@@ -14,6 +14,7 @@ func verbs() []verb {
 		reportVerb(),
 		compareVerb(),
 		learnVerb(),
+		secretVerb(),
 		keygenVerb(),
 		gcVerb(),
 		completionVerb(),
