@@ -53,6 +53,23 @@ func Builtins() ([]Builtin, error) {
 	return all, nil
 }
 
+// Own returns the names of the profiles in the user's configuration directory.
+func Own(config string) []string {
+	if config == "" {
+		return nil
+	}
+	return profilesIn(os.DirFS(config), "profiles")
+}
+
+// Text returns the TOML of a profile, by the name that --profile takes.
+func Text(profile, config string) (string, error) {
+	src, err := newLoader(&Request{Config: config}).load(profile, true)
+	if err != nil {
+		return "", err
+	}
+	return string(src.text), nil
+}
+
 func builtinNames() (names []string) {
 	for _, dir := range builtinDirs() {
 		names = append(names, profilesIn(builtin, dir)...)
@@ -114,8 +131,8 @@ func (l *loader) include(profile string, through []*source) error {
 		for _, earlier := range through {
 			names = append(names, earlier.name)
 		}
-		return receipt.Errorf("policy", "profiles extend each other in a circle: %s -> %s", strings.Join(names, " -> "), profile).
-			WithHint("take one of them out of extends")
+		circle := receipt.Errorf("policy", "profiles extend each other in a circle: %s -> %s", strings.Join(names, " -> "), profile)
+		return through[len(through)-1].blame("extends", filepath.Base(profile), circle.WithHint("take one of them out of extends"))
 	case len(through) > deepest:
 		return receipt.Errorf("policy", "extends is nested deeper than the limit of %d, from %s", deepest, through[0].name).
 			WithHint("list the profiles side by side in one extends")
@@ -163,10 +180,7 @@ func (l *loader) load(profile string, named bool) (*source, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return src, err
 	}
-	names := builtinNames()
-	if l.req.Config != "" {
-		names = append(names, profilesIn(os.DirFS(l.req.Config), "profiles")...)
-	}
+	names := append(builtinNames(), Own(l.req.Config)...)
 	return nil, receipt.Errorf("policy", "there is no profile %q", profile).
 		WithHint(`%s"kvitto profiles" lists them; a file's name must hold a / or end in .toml`, didYouMean(profile, names))
 }

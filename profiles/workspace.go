@@ -16,6 +16,14 @@ import (
 
 const workspaceFile = "kvitto.toml"
 
+// WorkspaceOf returns the workspace that a path names: itself, or the directory of a kvitto.toml.
+func WorkspaceOf(path string) string {
+	if filepath.Base(path) == workspaceFile {
+		return filepath.Dir(path)
+	}
+	return path
+}
+
 // Proposal is what a workspace's kvitto.toml asks for.
 type Proposal struct {
 	// Files are those that it extends, and then itself.
@@ -117,7 +125,7 @@ func (l *loader) includeWorkspaceFile(named []string) error {
 	}
 	if key, what := l.widens(src); key != "" {
 		return receipt.Errorf("untrusted", "%s: %s, and the file %s", src.place(key, ""), what, why).
-			WithHint(`until then it may only add hides and lower limits; read it, then run "kvitto trust" in the workspace`)
+			WithHint(`until then it may only add hides and lower limits; in the workspace, "kvitto trust --show" lists what it asks for and "kvitto trust" accepts it`)
 	}
 	l.layers = append(l.layers, src)
 	return nil

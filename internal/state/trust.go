@@ -9,8 +9,22 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
 )
+
+// Request returns what every policy of this user's in a workspace starts from. The
+// workspace defaults to the current directory.
+func (d Dirs) Request(workspace, home string) (profiles.Request, error) {
+	workspace, err := filepath.Abs(workspace)
+	if err != nil {
+		return profiles.Request{}, receipt.Errorf("workspace", "cannot find the workspace: %w", err).WithHint("name it with --workspace")
+	}
+	return profiles.Request{
+		Workspace: workspace, Home: home, Config: d.Config, Environ: os.Environ(),
+		Trusted: func() string { return d.accepted(workspace) },
+	}, nil
+}
 
 // trustFile holds the accepted digest and, for people, the workspace's path. It goes by
 // where the workspace really is, since a relative grant means something else elsewhere.
@@ -22,8 +36,8 @@ func (d Dirs) trustFile(workspace string) (file, real string) {
 	return filepath.Join(d.State, "trusted", fmt.Sprintf("%x", sha256.Sum256([]byte(real)))), real
 }
 
-// Accepted returns the digest of the policy that was accepted for a workspace, or "".
-func (d Dirs) Accepted(workspace string) string {
+// accepted returns the digest of the policy that was accepted for a workspace, or "".
+func (d Dirs) accepted(workspace string) string {
 	file, _ := d.trustFile(workspace)
 	data, _ := os.ReadFile(file) // what cannot be read is not trusted
 	digest, _, _ := strings.Cut(string(data), "\n")

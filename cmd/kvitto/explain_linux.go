@@ -1,0 +1,79 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/explain"
+	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/sandbox"
+)
+
+func explainVerb() verb {
+	return verb{
+		name: "explain", args: "[PATH] [flags]", does: "Show the policy that a run would get, or its answer for a path or a host",
+		details: `It takes the flags of run, runs nothing and needs no root. A command after -- is ignored.
+For a path or a host, the exit code is 0 if the command could read or reach it, and 1 if not.`,
+		examples: []string{"kvitto explain --profile go", "kvitto explain --profile agent .env", "kvitto explain --profile job.toml --host api.example.com"},
+		define: func(flags *pflag.FlagSet) action {
+			asJSON := flags.Bool("json", false, "print JSON")
+			var f runFlags
+			f.define(flags)
+			flags.SetInterspersed(true)
+			return func(paths []string) error {
+				if dash := flags.ArgsLenAtDash(); dash >= 0 {
+					paths = paths[:dash]
+				}
+				if len(paths) > 1 {
+					return receipt.Errorf("usage", "ask about one path or one host").WithHint("put -- before a command")
+				}
+				config, err := f.config(nil)
+				if err != nil {
+					return err
+				}
+				preview, err := sandbox.Explain(config)
+				switch {
+				case err != nil:
+					return err
+				case len(paths) == 1:
+					return explainPath(preview, paths[0], *asJSON)
+				}
+				return printPage(explain.Whole(preview.Policy, preview.Workspace, preview.Caveats, preview.Refusal), *asJSON)
+			}
+		},
+	}
+}
+
+func explainPath(preview *sandbox.Preview, path string, asJSON bool) error {
+	if preview.Refusal != nil {
+		return preview.Refusal
+	}
+	user, err := caller.Current()
+	if err != nil {
+		return err
+	}
+	return user.Do(func() error {
+		answer, err := explain.Files{Policy: preview.Policy, Workspace: preview.Workspace, Home: user.Home, Access: preview.Access}.Answer(path)
+		if err != nil {
+			return err
+		}
+		return printAnswer(answer, asJSON)
+	})
+}
+
+func printAnswer(answer *explain.Answer, asJSON bool) error {
+	if err := printPage(answer, asJSON); err != nil || answer.Allowed {
+		return err
+	}
+	return exitCode(exitNo)
+}
+
+func printPage(page interface{ Text() string }, asJSON bool) error {
+	if asJSON {
+		return printJSON(page)
+	}
+	_, err := os.Stdout.WriteString(page.Text())
+	return err
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+func profilesVerb() verb {
+	return verb{
+		name: "profiles", args: "[NAME] [flags]", does: "List the profiles, or print one",
+		details:  `Your own are the files NAME.toml in profiles/ of kvitto's configuration directory.`,
+		examples: []string{"kvitto profiles", "kvitto profiles go > mine.toml", "kvitto profiles --schema > kvitto.schema.json"},
+		define: func(flags *pflag.FlagSet) action {
+			asJSON := flags.Bool("json", false, "list them as a JSON array")
+			schema := flags.Bool("schema", false, "print the JSON Schema of a profile, for editors")
+			return func(args []string) error {
+				switch {
+				case len(args) > 1, len(args) == 1 && (*asJSON || *schema):
+					return receipt.Errorf("usage", "name one profile, with no flags").WithHint(`"kvitto explain --profile NAME --json" gives its rules as JSON`)
+				case *schema:
+					_, err := os.Stdout.WriteString(profiles.Schema())
+					return err
+				case len(args) == 1:
+					return withState(func(dirs state.Dirs) error { return printProfile(args[0], dirs.Config) })
+				}
+				return withState(func(dirs state.Dirs) error { return listProfiles(dirs.Config, *asJSON) })
+			}
+		},
+	}
+}
+
+func printProfile(name, config string) error {
+	text, err := profiles.Text(name, config)
+	for line := range strings.Lines(text) {
+		cells := strings.Split(strings.TrimRight(line, "\r\n"), "\t")
+		for i, cell := range cells {
+			cells[i] = inert.Text(cell)
+		}
+		fmt.Println(strings.Join(cells, "\t"))
+	}
+	return err
+}
+
+// listedProfile is one row of "kvitto profiles".
+type listedProfile struct {
+	profiles.Builtin
+	Own bool `json:"own"`
+}
+
+func listProfiles(config string, asJSON bool) error {
+	builtins, err := profiles.Builtins()
+	if err != nil {
+		return err
+	}
+	var rows []listedProfile
+	for _, profile := range builtins {
+		rows = append(rows, listedProfile{Builtin: profile})
+	}
+	for _, name := range profiles.Own(config) {
+		rows = append(rows, listedProfile{profiles.Builtin{Name: name, Description: "Your own, in " + config + "/profiles"}, true})
+	}
+	if asJSON {
+		return printJSON(rows)
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		about := row.Description
+		if row.Agent != nil && row.Agent.Tried != "" {
+			about += " (agent; tried with " + row.Agent.Tried + ")"
+		} else if row.Agent != nil {
+			about += " (agent; not tried)"
+		}
+		fmt.Fprintf(table, "%s\t%s\n", inert.Text(row.Name), inert.Text(about))
+	}
+	return table.Flush()
+}

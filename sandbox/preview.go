@@ -1,0 +1,86 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/kvitto/kvitto/enforce"
+	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Preview is what a run would get, if it started now.
+type Preview struct {
+	// Workspace is absolute.
+	Workspace string
+	Policy    *profiles.Policy
+	// Caveats say what of the policy this kernel cannot enforce.
+	Caveats []string
+	// Refusal is why the policy's paths would refuse the run, or nil.
+	Refusal *receipt.Error
+
+	plan   *enforce.Plan
+	unmade []string // kvitto's own paths that the run would make, and then hide
+}
+
+// Explain resolves the policy of a run as [Run] does. It needs no command and no root, and
+// changes nothing. Its errors are of type [*receipt.Error].
+func Explain(c Config) (_ *Preview, err error) {
+	r := &run{Config: c}
+	if r.user, err = caller.Current(); err != nil {
+		return nil, err
+	}
+	if r.dirs, err = state.For(r.user.Home); err != nil {
+		return nil, receipt.AsError(err)
+	}
+	if err := r.user.Do(r.resolvePolicy); err != nil {
+		return nil, receipt.AsError(err)
+	}
+	p := &Preview{Workspace: r.Workspace, Policy: r.policy}
+	if err := r.user.Do(func() error { return p.layOut(r) }); err != nil {
+		p.Refusal = receipt.AsError(err)
+	}
+	return p, nil
+}
+
+func (p *Preview) layOut(r *run) (err error) {
+	if p.plan, err = enforce.NewPlan(r.policy, r.user, r.Workspace, r.Workspace); err != nil {
+		return err
+	}
+	p.Caveats = p.plan.Caveats()
+	for _, own := range []ownFile{
+		{r.dirs.State, "kvitto's state directory"}, {r.dirs.Config, "kvitto's configuration"},
+		{r.Record, "the record"}, {r.Key, "the signing key"},
+	} {
+		path, err := filepath.Abs(own.path)
+		if err != nil || own.path == "" {
+			continue
+		}
+		if _, err := os.Stat(path); err != nil {
+			p.unmade = append(p.unmade, path)
+		} else if err := p.plan.Hide(path, own.what); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Access says what the command could do with an absolute path of the host, as
+// [enforce.Plan.Access] does. Where the run would be refused, that is "none".
+func (p *Preview) Access(path string) (access, rule, source string) {
+	if p.Refusal != nil {
+		return "none", "", ""
+	}
+	access, rule, source = p.plan.Access(path)
+	for _, own := range p.unmade {
+		if access == "write" && strings.HasPrefix(path+"/", own+"/") {
+			return "none", "fs.protected", ""
+		}
+	}
+	return access, rule, source
+}
