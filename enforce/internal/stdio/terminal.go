@@ -3,17 +3,16 @@
 package stdio
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-// lookEvery, in milliseconds, is how soon a change of mode or of the foreground job is noticed.
-const lookEvery = 50
 
 // Terminal stands between the caller's terminal and a private one of the sandbox's. The
 // command never holds the caller's, so it cannot read what is typed for other programs.
@@ -21,7 +20,7 @@ const lookEvery = 50
 // If stdin and stdout are both the terminal, the caller's is made raw and the private one
 // does all the line editing. Otherwise the run may be part of a pipeline whose other
 // programs use the terminal too, so the caller's is left as it is until the command asks
-// for single keys.
+// for single keys or for no echo.
 type Terminal struct {
 	outer, screen *os.File // to read and set, and to write
 	device        uint64
@@ -31,9 +30,12 @@ type Terminal struct {
 	master *os.File
 	quit   [2]int
 	done   chan struct{}
+	// showing is true while output may be on its way from the master to the screen.
+	showing atomic.Bool
 
 	mu        sync.Mutex
 	saved     *unix.Termios // the caller's mode, while the terminal is raw
+	raw       unix.Termios  // what it was made instead
 	suspended bool
 }
 
@@ -81,17 +83,13 @@ func (s *Streams) Connect(master int) error {
 	if err != nil {
 		return err
 	}
-	// A shell at its prompt, or a pager, has the terminal in a mode of its own.
-	if !t.Foreground() || mode.Lflag&unix.ICANON == 0 {
+	// A shell at its prompt, a pager or a password prompt has the terminal in a mode of its own.
+	if !t.Foreground() || mode.Lflag&unix.ICANON == 0 || !t.sole && !echoesLines(mode) {
+		utf8 := mode.Iflag & unix.IUTF8
 		if mode, err = unix.IoctlGetTermios(master, unix.TCGETS); err != nil {
 			return err
 		}
-	}
-	if !t.sole {
-		mode.Oflag &^= unix.OPOST // the caller's terminal does that
-		if t.stdin {
-			mode.Lflag &^= unix.ECHO // and has echoed the lines that it passes on
-		}
+		mode.Iflag |= utf8
 	}
 	if err := errors.Join(unix.IoctlSetTermios(master, unix.TCSETS, mode), unix.Pipe2(t.quit[:], unix.O_CLOEXEC)); err != nil {
 		return err
@@ -100,7 +98,7 @@ func (s *Streams) Connect(master int) error {
 	t.done = make(chan struct{})
 	t.adjust()
 	go t.passKeys()
-	r, err := startRelay(io.NopCloser(t.master), t.screen, t.copyTo)
+	r, err := startRelay(io.NopCloser(display{t}), display{t}, t.copyTo)
 	if err == nil {
 		s.relays = append(s.relays, r)
 	}
@@ -121,35 +119,64 @@ func (t *Terminal) Resize() {
 	}
 }
 
-// adjust puts the caller's terminal in the mode that is now due, and reports whether what
-// is typed there is for the command.
-func (t *Terminal) adjust() bool {
+func echoesLines(mode *unix.Termios) bool {
+	return mode.Lflag&(unix.ICANON|unix.ECHO) == unix.ICANON|unix.ECHO
+}
+
+func addsReturns(mode *unix.Termios) bool {
+	return mode.Oflag&(unix.OPOST|unix.ONLCR) == unix.OPOST|unix.ONLCR
+}
+
+// typing is what the caller's terminal delivers.
+type typing int
+
+const (
+	notOurs     typing = iota // it is another job's, or a pager's
+	singleKeys                // it is raw
+	shownLines                // it edits and echoes
+	secretLines               // it edits, and another program has turned the echo off
+)
+
+// adjust puts the caller's terminal in the mode that is now due.
+func (t *Terminal) adjust() typing {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	fd := Descriptor(t.outer)
-	outer, outerErr := unix.IoctlGetTermios(fd, unix.TCGETS)
-	inner, innerErr := unix.IoctlGetTermios(Descriptor(t.master), unix.TCGETS)
-	if t.suspended || outerErr != nil || innerErr != nil || !t.Foreground() {
-		return false
+	inner, err := unix.IoctlGetTermios(Descriptor(t.master), unix.TCGETS)
+	if t.suspended || err != nil || !t.Foreground() {
+		return notOurs
 	}
-	if wantsKeys := t.sole || inner.Lflag&unix.ICANON == 0 || !t.stdin && inner.Lflag&unix.ECHO == 0; !wantsKeys {
+	wantsKeys := t.sole || !echoesLines(inner)
+	if !wantsKeys {
 		t.restore()
-		return t.stdin && outer.Lflag&unix.ICANON != 0
 	}
-	if t.saved == nil {
-		raw := *outer
-		raw.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
-		raw.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
-		raw.Cc[unix.VMIN], raw.Cc[unix.VTIME] = 1, 0
-		if t.sole {
-			raw.Oflag &^= unix.OPOST
-		}
-		if unix.IoctlSetTermios(fd, unix.TCSETS, &raw) == nil {
-			t.saved = outer
-			t.Resize()
-		}
+	switch outer, err := unix.IoctlGetTermios(Descriptor(t.outer), unix.TCGETS); {
+	case err != nil:
+	case wantsKeys:
+		t.makeRaw(outer, inner)
+		return singleKeys
+	case echoesLines(outer):
+		return shownLines
+	case outer.Lflag&unix.ICANON != 0:
+		return secretLines
 	}
-	return true
+	return notOurs
+}
+
+func (t *Terminal) makeRaw(outer, inner *unix.Termios) {
+	saved := cmp.Or(t.saved, outer)
+	raw := *saved
+	raw.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
+	raw.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
+	raw.Cc[unix.VMIN], raw.Cc[unix.VTIME] = 1, 0
+	if t.sole || !addsReturns(inner) { // the rest of a pipeline still needs its returns added
+		raw.Oflag &^= unix.OPOST
+	}
+	// A shell resets the mode when SIGSTOP, which gives no warning, stops this process.
+	reset := t.sole && outer.Lflag&unix.ICANON != 0
+	if (t.saved == nil || raw != t.raw || reset) && unix.IoctlSetTermios(Descriptor(t.outer), unix.TCSETS, &raw) == nil {
+		t.saved, t.raw = saved, raw
+		t.Resize()
+	}
 }
 
 func (t *Terminal) restore() {
@@ -161,6 +188,16 @@ func (t *Terminal) restore() {
 
 // Suspend gives the terminal back while the run is stopped, or takes it again.
 func (t *Terminal) Suspend(suspended bool) {
+	if suspended {
+		t.flush()
+	}
+	t.setSuspended(suspended)
+	if !suspended {
+		t.Resize() // a stopped job is not told of a new size
+	}
+}
+
+func (t *Terminal) setSuspended(suspended bool) {
 	t.mu.Lock()
 	if t.suspended = suspended; suspended {
 		t.restore()
@@ -169,42 +206,16 @@ func (t *Terminal) Suspend(suspended bool) {
 	t.adjust()
 }
 
-func (t *Terminal) passKeys() {
-	defer close(t.done)
-	const endOfFile = 4 // Ctrl-D
-	fd, keys := Descriptor(t.outer), make([]byte, 4096)
-	for {
-		watch := []unix.PollFd{{Fd: int32(t.quit[0]), Events: unix.POLLIN}, {Fd: -1, Events: unix.POLLIN}}
-		if t.adjust() {
-			watch[1].Fd = int32(fd)
-		}
-		_, _ = unix.Poll(watch, lookEvery) // after a signal, both are simply not ready
-		if watch[0].Revents != 0 || watch[1].Revents&(unix.POLLHUP|unix.POLLERR) != 0 {
-			return
-		}
-		if watch[1].Revents == 0 || !t.adjust() {
-			continue
-		}
-		n, err := unix.Read(fd, keys)
-		if n == 0 && err == nil {
-			keys[0], n = endOfFile, 1
-		} else if errors.Is(err, unix.EBADF) { // it is open only for writing
-			return
-		}
-		if _, err := t.master.Write(keys[:max(n, 0)]); err != nil {
-			return
-		}
-	}
-}
-
 // close ends the relaying and restores the caller's terminal.
 func (t *Terminal) close() {
 	if t.done != nil {
 		_ = unix.Close(t.quit[1])
 		_ = t.master.SetDeadline(time.Now()) // frees a write that the dead command never read
-		<-t.done
-		_ = unix.Close(t.quit[0])
-		t.Suspend(true)
+		select {
+		case <-t.done:
+		case <-time.After(lastWait): // another program took the line that passKeys set out to read
+		}
+		t.setSuspended(true)
 	}
 	_ = t.master.Close()
 }

@@ -1,0 +1,97 @@
+//go:build linux
+
+package stdio
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+)
+
+// lookEvery, in milliseconds, is how soon a change of mode or of the foreground job is noticed.
+const lookEvery = 50
+
+// passKeys passes what is typed for the command to the private terminal.
+func (t *Terminal) passKeys() {
+	defer close(t.done)
+	defer unix.Close(t.quit[0])
+	fd, keys := Descriptor(t.outer), make([]byte, 4096)
+	// The wait starts short after each line, so that pasted lines follow each other quickly.
+	for wait := lookEvery; ; wait = min(2*wait, lookEvery) {
+		watch := []unix.PollFd{{Fd: int32(t.quit[0]), Events: unix.POLLIN}, {Fd: -1, Events: unix.POLLIN}}
+		if t.takes(t.adjust()) {
+			watch[1].Fd = int32(fd)
+		}
+		_, _ = unix.Poll(watch, wait) // after a signal, both are simply not ready
+		if watch[0].Revents != 0 || watch[1].Revents&(unix.POLLHUP|unix.POLLERR) != 0 {
+			return
+		}
+		if watch[1].Revents == 0 {
+			continue
+		}
+		typed := t.adjust()
+		if !t.takes(typed) {
+			continue
+		}
+		n, err := unix.Read(fd, keys)
+		if errors.Is(err, unix.EBADF) { // it is open only for writing
+			return
+		}
+		if err == nil && t.pass(keys[:n], typed) != nil {
+			return
+		}
+		if typed != singleKeys {
+			wait = 1
+		}
+	}
+}
+
+// takes reports whether the command should get what is typed now.
+//
+// A line waits until the last one has been read: see pass. And a line may be for another
+// program of the pipeline, so unless it is plainly standard input, the command gets it only
+// while it waits in a read.
+func (t *Terminal) takes(typed typing) bool {
+	if typed == notOurs || typed == singleKeys {
+		return typed == singleKeys
+	}
+	const flags = unix.O_RDONLY | unix.O_NOCTTY | unix.O_NONBLOCK | unix.O_CLOEXEC
+	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(Descriptor(t.master)), unix.TIOCGPTPEER, flags)
+	if errno != 0 {
+		return false // the sandbox is gone
+	}
+	// It is not kept open, because the output ends only when no one holds this side.
+	defer unix.Close(int(peer))
+	if unread, _ := unix.Poll([]unix.PollFd{{Fd: int32(peer), Events: unix.POLLIN}}, 0); unread != 0 {
+		return false
+	}
+	if t.stdin && typed == shownLines {
+		return true
+	}
+	// A waiting reader holds a lock, for which even a read of nothing would have to wait.
+	_, err := unix.Read(int(peer), nil)
+	return errors.Is(err, unix.EAGAIN)
+}
+
+// pass writes keys, or the end of input if there are none.
+//
+// A line has been edited and echoed already. EXTPROC keeps the private terminal from doing
+// so again while its ECHO stays the command's to set. Under it the kernel keeps no lines
+// apart, and knows the end of input only if nothing else is queued.
+func (t *Terminal) pass(keys []byte, typed typing) error {
+	mode, err := unix.IoctlGetTermios(Descriptor(t.master), unix.TCGETS)
+	if err != nil {
+		return err
+	}
+	if external := mode.Lflag&unix.EXTPROC != 0; external != (typed != singleKeys) {
+		mode.Lflag ^= unix.EXTPROC
+		if err := unix.IoctlSetTermios(Descriptor(t.master), unix.TCSETS, mode); err != nil {
+			return err
+		}
+	}
+	if len(keys) == 0 {
+		keys = []byte{mode.Cc[unix.VEOF]}
+	}
+	_, err = t.master.Write(keys)
+	return err
+}
