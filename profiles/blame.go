@@ -37,6 +37,11 @@ func (src *source) place(key, value string) string {
 	if offset < 0 {
 		return src.name
 	}
+	return src.at(offset)
+}
+
+// at is FILE:LINE for an offset in the text.
+func (src *source) at(offset int) string {
 	return fmt.Sprintf("%s:%d", src.name, 1+bytes.Count(src.text[:offset], []byte("\n")))
 }
 

@@ -61,6 +61,6 @@ type source struct {
 	id      string // the same however the name was spelt
 	text    []byte // nil for the flags
 	builtin bool
-	// workspace marks the kvitto.toml, and guard that the command must not change it.
-	workspace, guard bool
+	// workspace marks the kvitto.toml, and trusted a file whose content the user has accepted.
+	workspace, trusted bool
 }

@@ -59,7 +59,11 @@ func limitText(value any) string {
 	if number, isFloat := value.(float64); isFloat {
 		return strconv.FormatFloat(number, 'f', -1, 64)
 	}
-	return fmt.Sprint(value)
+	text := strings.TrimSpace(fmt.Sprint(value))
+	if strings.EqualFold(text, noLimit) {
+		return noLimit
+	}
+	return text
 }
 
 // exceeds reports whether a limit allows more at one value than at another. Both are valid.
@@ -92,11 +96,11 @@ func (l *Limits) set(key, text string) (err error) {
 	case "journal":
 		l.Journal, err = sizeAtLeast(text, 1<<10)
 	case "pids":
-		if l.PIDs, err = strconv.ParseInt(strings.TrimSpace(text), 10, 64); err != nil || l.PIDs < 1 || l.PIDs > mostPIDs {
+		if l.PIDs, err = strconv.ParseInt(text, 10, 64); err != nil || l.PIDs < 1 || l.PIDs > mostPIDs {
 			return fmt.Errorf("%q is not a number of processes from 1 to %d", text, mostPIDs)
 		}
 	case "cpu":
-		l.CPU, err = strconv.ParseFloat(strings.TrimSpace(text), 64)
+		l.CPU, err = strconv.ParseFloat(text, 64)
 		if inRange := l.CPU >= 0.01 && l.CPU <= mostCores; err != nil || !inRange {
 			return fmt.Errorf("%q is not a number of cores, 0.01 or more", text)
 		}

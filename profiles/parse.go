@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"reflect"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -18,22 +17,31 @@ const tomlHint = "a profile is TOML; docs/policy.md has an example"
 
 func parse(name string, data []byte) (*source, error) {
 	data = bytes.TrimPrefix(fromUTF16(data), []byte("\ufeff"))
-	if !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		return nil, receipt.Errorf("policy", "%s is not UTF-8 text; it may be UTF-16 or Latin-1", name).WithHint("save it as UTF-8")
+	if !bytes.Contains(data, []byte("\n")) {
+		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
 	}
-	src := &source{name: name, text: append([]byte{}, data...)}
+	src, offset := &source{name: name, text: append([]byte{}, data...)}, 0
+	for line := range bytes.Lines(data) {
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return nil, receipt.Errorf("policy", "%s: the line is not UTF-8 text; it may be UTF-16 or Latin-1", src.at(offset)).WithHint("save the file as UTF-8")
+		}
+		offset += len(line)
+	}
 	err := toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(&src.document)
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
 		key := strings.Join(unknown.Errors[0].Key(), ".")
 		return nil, receipt.Errorf("policy", "%s:%d: there is no key %q", name, line, key).
-			WithHint("%sdocs/policy.md lists the keys", didYouMean(key, keysOf(reflect.TypeFor[document](), "")))
+			WithHint("%sdocs/policy.md lists the keys", didYouMean(key, allKeys()))
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		return nil, src.syntaxError(bad)
 	}
 	if err != nil {
 		return nil, receipt.Errorf("policy", "%s: %w", name, err).WithHint(tomlHint)
+	}
+	if err := src.checkSpellings(); err != nil {
+		return nil, err
 	}
 	return src, nil
 }
@@ -81,22 +89,4 @@ func fromUTF16(data []byte) []byte {
 		return []byte(text)
 	}
 	return data
-}
-
-// keysOf returns the dotted keys of a table and of the tables in it.
-func keysOf(table reflect.Type, prefix string) (keys []string) {
-	for field := range table.Fields() {
-		if field.Anonymous {
-			keys = append(keys, keysOf(field.Type, prefix)...)
-			continue
-		}
-		key, inner := prefix+field.Tag.Get("toml"), field.Type
-		if keys = append(keys, key); inner.Kind() == reflect.Slice {
-			inner = inner.Elem()
-		}
-		if inner.Kind() == reflect.Struct {
-			keys = append(keys, keysOf(inner, key+".")...)
-		}
-	}
-	return keys
 }

@@ -27,6 +27,8 @@ type Request struct {
 	// Trusted returns the [Proposal.Digest] that the user has accepted for the workspace,
 	// or "". It is called only if there is a kvitto.toml. Nil trusts none.
 	Trusted func() string
+
+	places places
 }
 
 // Resolve reads the profiles and stacks them: the built-in defaults, the user's
@@ -57,6 +59,7 @@ func Resolve(req Request) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
+	req.survey(layers)
 	s := stack{req: &req, ceilings: map[string]any{}, offline: mode.Value == NoNetwork}
 	for _, src := range layers {
 		if err := s.add(src); err != nil {

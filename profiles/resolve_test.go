@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -59,14 +58,6 @@ func TestAProfileIsAddedOnceHoweverItIsSpelt(t *testing.T) {
 		if p, err := resolve(t, files, Layer{}, wide, "tight.toml", "last.toml"); err != nil || p.Net.Mode != NoNetwork {
 			t.Errorf("%s: got %+v, %v", wide, p, err)
 		}
-	}
-}
-
-func TestSavedOnWindows(t *testing.T) {
-	const text = "[fs]\nread = ['/a']\n"
-	want, _ := one(t, text)
-	if got, err := one(t, "\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")); err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package profiles
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -49,13 +50,13 @@ func (s *stack) entries(l *Layer) []entry {
 	}
 	return []entry{
 		{"fs.workspace", given(l.FS.Workspace), oneOf("%q is not a way to grant the workspace", Writable, ReadOnly)},
-		{"fs.read", l.FS.Read, req.granted},
+		{"fs.read", l.FS.Read, req.readable},
 		{"fs.write", l.FS.Write, req.granted},
 		{"fs.read_if_present", l.FS.ReadIfPresent, req.wildcard},
 		{"fs.sockets", l.FS.Sockets, req.granted},
 		{"fs.devices", l.FS.Devices, req.granted},
 		{"fs.keep", l.FS.Keep, req.granted},
-		{"fs.seed", l.FS.Seed, req.granted},
+		{"fs.seed", l.FS.Seed, req.readable},
 		{"env.pass", l.Env.Pass, variableName},
 		{"env.path", l.Env.Path, req.searchDir},
 		{"commands.deny", l.Commands.Deny, commandRule},
@@ -82,13 +83,16 @@ func (s *stack) add(src *source) error {
 	if err := s.addToolchain(src); err != nil {
 		return err
 	}
-	if src.guard {
-		s.rules = append(s.rules, Rule{"fs.read", src.name, src.name})
+	if err := s.guard(src); err != nil {
+		return err
 	}
 	for _, e := range slices.Concat(s.entries(&src.Layer), s.netEntries(&src.Net)) {
 		for _, value := range e.values {
 			checked, err := e.check(value)
-			if err != nil {
+			if errors.Is(err, errPlanted) && (e.key == "fs.read_if_present" || e.key == "fs.seed") {
+				s.note("%s: %s is left out: %v", src.name, value, err)
+				continue
+			} else if err != nil {
 				return src.blame(e.key, value, err)
 			}
 			s.rules = append(s.rules, Rule{e.key, checked, src.name})

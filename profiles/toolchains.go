@@ -67,7 +67,7 @@ func (s *stack) addToolchain(src *source) error {
 	if err := src.checkToolchain(); err != nil {
 		return err
 	}
-	found := toolchain.Search{Workspace: s.req.Workspace, Home: s.req.Home, Environ: s.req.Environ, Offline: s.offline}
+	found := toolchain.Search{Workspace: s.req.Workspace, Home: s.req.Home, Environ: s.req.Environ, Tainted: s.req.places.tainted, Offline: s.offline}
 	found.Run(src.programs(), src.Settings)
 	add := func(key string, values ...string) {
 		for _, value := range values {

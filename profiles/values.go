@@ -33,29 +33,25 @@ func (req *Request) absolute(path string) (string, error) {
 	return filepath.Join(dir, rest), err
 }
 
-// granted is absolute for a path that gives access. What a relative one leads to must not
-// be the workspace's to decide, since a command can leave a link there for the next run.
+// granted is absolute for a path that gives more than the right to read.
 func (req *Request) granted(path string) (string, error) {
 	whole, err := req.absolute(path)
-	if err != nil || path[0] == '/' || path[0] == '~' {
-		return whole, err
+	if err != nil {
+		return "", err
 	}
-	return whole, req.staysInWorkspace(whole)
+	return whole, req.checkLinks(whole, false)
 }
 
-func (req *Request) staysInWorkspace(path string) error {
-	if !toolchain.Within(path, req.Workspace) {
-		return nil
+// readable is absolute for a path that gives the right to read.
+func (req *Request) readable(path string) (string, error) {
+	whole, err := req.absolute(path)
+	if err != nil {
+		return "", err
 	}
-	workspace, _ := filepath.EvalSymlinks(req.Workspace) // if it is missing, so is the path
-	if real, err := filepath.EvalSymlinks(path); err == nil && !toolchain.Within(real, workspace) {
-		return receipt.Errorf("grant", "%s is a link that leads out of the workspace, to %s", path, real).
-			WithHint("if that is meant, grant the place that it leads to")
-	}
-	return nil
+	return whole, req.checkLinks(whole, true)
 }
 
-// wildcard is granted for a path that may hold wildcards.
+// wildcard is readable for a path that may hold wildcards.
 func (req *Request) wildcard(pattern string) (string, error) {
 	dir, rest, err := req.anchor(pattern)
 	if err != nil {
@@ -65,15 +61,13 @@ func (req *Request) wildcard(pattern string) (string, error) {
 		return "", receipt.Errorf("usage", "%q is not a valid pattern", pattern).WithHint(`close each [, or write \[`)
 	}
 	if !strings.ContainsAny(dir+rest, "*?[") {
-		return req.granted(pattern)
+		return req.readable(pattern)
 	}
 	whole := filepath.Join(toolchain.Escape(dir), rest)
-	if pattern[0] != '/' && pattern[0] != '~' {
-		matches, _ := filepath.Glob(whole) // checked above
-		for _, match := range matches {
-			if err := req.staysInWorkspace(match); err != nil {
-				return "", err
-			}
+	matches, _ := filepath.Glob(whole) // checked above
+	for _, match := range matches {
+		if err := req.checkLinks(match, true); err != nil {
+			return "", err
 		}
 	}
 	return whole, nil

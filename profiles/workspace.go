@@ -30,7 +30,8 @@ type Proposal struct {
 	Files []string
 	// Digest covers the names and the content of them all.
 	Digest string
-	Rules  []Rule
+	// Rules are not redacted, since what looks like a secret could be a command to run.
+	Rules []Rule
 }
 
 // Propose reads the workspace's kvitto.toml as if it were trusted. It ignores the
@@ -47,8 +48,14 @@ func Propose(req Request) (*Proposal, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, s := &Proposal{Digest: digest}, stack{req: &req, offline: true}
+	mode, err := networkMode(layers)
+	if err != nil {
+		return nil, err
+	}
+	req.survey(layers)
+	p, s := &Proposal{Digest: digest}, stack{req: &req, offline: mode.Value == NoNetwork}
 	for _, layer := range layers {
+		layer.trusted = true
 		if err := s.add(layer); err != nil {
 			return nil, err
 		}
@@ -57,7 +64,10 @@ func Propose(req Request) (*Proposal, error) {
 		}
 	}
 	s.mergeHides()
-	p.Rules = (&Policy{rules: s.rules}).Rules()
+	if !s.offline && s.last(mode.Key) != mode.Value {
+		s.rules = append(s.rules, mode)
+	}
+	p.Rules = s.rules
 	return p, nil
 }
 
@@ -105,8 +115,6 @@ func (l *loader) includeWorkspaceFile(named []string) error {
 		return err
 	}
 	src.workspace = true
-	// A command that could remove the file would lift its hides and limits for the next run.
-	src.guard = len(src.FS.Hide)+len(src.Limits)+len(src.Extends)+len(src.Commands.Deny) > 0 || src.FS.Workspace != ""
 	accepted, why := "", "is not trusted"
 	if l.req.Trusted != nil {
 		accepted = l.req.Trusted()
@@ -115,7 +123,7 @@ func (l *loader) includeWorkspaceFile(named []string) error {
 		layers, digest, err := l.req.closure(src)
 		if err == nil && digest == accepted {
 			for _, layer := range layers {
-				if !l.done[layer.id] {
+				if layer.trusted = true; !l.done[layer.id] {
 					l.done[layer.id], l.layers = true, append(l.layers, layer)
 				}
 			}

@@ -5,6 +5,7 @@ package testenv
 import (
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 )
 
@@ -22,6 +23,18 @@ func Root(t testing.TB) {
 	if os.Geteuid() != 0 {
 		lack(t, `root; "make test" uses sudo`)
 	}
+}
+
+// OneOf requires one of the files, and returns the first that exists.
+func OneOf(t testing.TB, paths ...string) string {
+	t.Helper()
+	for _, path := range paths {
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	lack(t, strings.Join(paths, " or "))
+	return ""
 }
 
 // Programs requires the system's own copy of each program, which a sandbox has too.

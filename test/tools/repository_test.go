@@ -85,7 +85,7 @@ func TestAHiddenTrackedFileIsNeverStaged(t *testing.T) {
 
 func TestSSHAcceptsItsSystemConfiguration(t *testing.T) {
 	testenv.Programs(t, "ssh")
-	if r := rig.New(t).Run("--ro", "/etc/ssh/ssh_config", "--ro", "/etc/ssh/ssh_config.d", "ssh", "-G", "example.com").OK(); !strings.Contains(r.Stdout, "user tester\n") {
+	if r := rig.New(t).Run("--profile", "git", "ssh", "-G", "example.com").OK(); !strings.Contains(r.Stdout, "user tester\n") {
 		t.Errorf("stdout %.300q", r.Stdout)
 	}
 }

@@ -111,26 +111,35 @@ func (s *Search) program(p Program, depth int) {
 	shadowed := false
 	for _, dir := range s.directories(p.LookIn) {
 		file := filepath.Join(dir, p.Name)
-		if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() || info.Mode()&0o111 == 0 {
+		if !isProgram(file) {
 			continue
 		}
 		real, ok := s.outside(file)
-		if !ok {
-			// The project's own copy, as in an active Python environment, stays first on PATH.
-			shadowed = true
+		if !filepath.IsAbs(file) || ok && needsManager(file, real) {
 			continue
 		}
-		if needsManager(file, real) {
-			continue
-		}
+		// The project's own copy, as in an active Python environment, earns nothing and stays
+		// first on PATH.
 		if dir = filepath.Dir(file); !shadowed && !slices.Contains(systemPath(), dir) && !strings.Contains(dir, ":") {
 			s.Path = append(s.Path, dir)
+		}
+		if !ok {
+			shadowed = true
+			s.note("nothing is granted for %s, since a command could have put it there", file)
+			continue
 		}
 		s.roots[p.Name] = "" // a script may name itself as its interpreter
 		s.roots[p.Name] = s.install(file, real, p, depth)
 		return
 	}
-	s.note("%s was not found outside the workspace", p.Name)
+	if !shadowed {
+		s.note("%s was not found", p.Name)
+	}
+}
+
+func isProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
 // needsManager knows the launchers that work only with their version manager's own state.
@@ -171,7 +180,7 @@ func (s *Search) install(file, real string, p Program, depth int) (root string) 
 		parts = nil
 	}
 	for _, part := range parts {
-		s.grant(filepath.Join(root, part))
+		s.grantPart(root, part)
 	}
 	if brew, _, ok := strings.Cut(real, "/Cellar/"); ok && !s.shared(brew) {
 		for _, part := range []string{"/Cellar", "/opt", "/lib"} {
@@ -186,11 +195,23 @@ func (s *Search) install(file, real string, p Program, depth int) (root string) 
 	return root
 }
 
+// grantPart grants a part of an installation, unless it is a link to something else in the
+// home. An installation on PATH may be another project's, which a command has written to.
+func (s *Search) grantPart(root, part string) bool {
+	path := filepath.Join(root, part)
+	real, ok := s.outside(path)
+	if realRoot, _ := s.outside(root); ok && Within(real, s.realHome) && !Within(real, realRoot) {
+		s.note("%s is not granted, since it leads out of its installation; --ro grants it", path)
+		return false
+	}
+	return s.grant(path)
+}
+
 // interpreter installs what runs a script, and the Python environment that a link stands in.
 func (s *Search) interpreter(file, real string, p Program, depth int) {
-	if venv := filepath.Dir(filepath.Dir(file)); file != real && !s.shared(venv) && s.grant(venv+"/pyvenv.cfg") {
-		s.grant(venv + "/lib")
-		s.grant(venv + "/lib64")
+	if venv := filepath.Dir(filepath.Dir(file)); file != real && !s.shared(venv) && s.grantPart(venv, "pyvenv.cfg") {
+		s.grantPart(venv, "lib")
+		s.grantPart(venv, "lib64")
 	}
 	line, _, _ := strings.Cut(head(real, 256), "\n")
 	line, isScript := strings.CutPrefix(line, "#!")
@@ -198,7 +219,7 @@ func (s *Search) interpreter(file, real string, p Program, depth int) {
 	switch {
 	case !isScript || len(words) == 0:
 	case filepath.Base(words[0]) != "env":
-		if real, ok := s.outside(words[0]); ok {
+		if real, ok := s.outside(words[0]); ok && isProgram(real) {
 			s.install(words[0], real, Program{}, depth)
 		}
 	case len(words) > 1 && !strings.Contains(words[1], "/"):

@@ -104,6 +104,7 @@ func (s *Search) values(t Setting) (values []string) {
 
 // registries allows the hosts in a list of URLs, and returns it without their credentials.
 func (s *Search) registries(list string) string {
+	const unclear = "a registry's address is left out, since it could not be told from its credentials"
 	var clean strings.Builder
 	for list != "" {
 		field, separator := list, ""
@@ -112,8 +113,13 @@ func (s *Search) registries(list string) string {
 		}
 		list = list[len(field)+len(separator):]
 		u, err := url.Parse(field)
+		// What stands before the @ of a URL may hold a separator.
+		after, _, _ := strings.Cut(list, "://")
 		switch {
-		case err == nil && u.Host != "" && !strings.Contains(u.Path, "@") && new(redact.Redactor).Name(u.Path) == u.Path:
+		case strings.Contains(after, "@"):
+			s.note(unclear)
+			return strings.TrimRight(clean.String(), ",| \t\n")
+		case err == nil && u.Host != "" && !strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") && new(redact.Redactor).Name(u.Path) == u.Path:
 			if u.User != nil || u.RawQuery != "" {
 				s.note("the credentials for %s are left out", u.Host)
 			}
@@ -125,7 +131,7 @@ func (s *Search) registries(list string) string {
 			field = (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String()
 		case err != nil || u.Host != "" || strings.Contains(field, "@") || u.Scheme != "" && u.Scheme != "file":
 			// It may be a password with a separator in it, and so may the rest.
-			s.note("a registry's address is left out, since it could not be told from its credentials")
+			s.note(unclear)
 			return strings.TrimRight(clean.String(), ",| \t\n")
 		}
 		clean.WriteString(field + separator)
@@ -149,10 +155,12 @@ func (s *Search) directory(t Setting) {
 			s.set(t.Variable, (&url.URL{Scheme: "file", Path: part}).String())
 		}
 	}
-	if t.Kind == "mirror" || !exists && !Within(dir, s.Home) {
+	// One that the user has granted for writing is used as it is.
+	shared := s.Tainted.Holds(dir)
+	if t.Kind == "mirror" || !exists && !shared && !Within(dir, s.Home) {
 		return
 	}
-	if s.set(t.Variable, dir); t.Keep && !isSystem(dir) {
+	if s.set(t.Variable, dir); t.Keep && !shared && !isSystem(dir) {
 		s.Keep = append(s.Keep, dir)
 	}
 }

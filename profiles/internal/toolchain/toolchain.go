@@ -16,6 +16,8 @@ import (
 type Search struct {
 	Workspace, Home string
 	Environ         []string
+	// Tainted holds the workspace. No program or setting is taken from there.
+	Tainted Tainted
 	// Offline is true for a run without a network.
 	Offline bool
 
@@ -82,32 +84,14 @@ func (s *Search) start(path string) (dir, rest string) {
 
 func (s *Search) expand(path string) string { return filepath.Join(s.start(path)) }
 
-// outside resolves a path, unless it is missing or the way to it leads through the workspace.
+// outside resolves a path, unless it is missing or the way to it leads through a tainted place.
 func (s *Search) outside(path string) (real string, ok bool) {
-	const mostLinks = 40
 	if !filepath.IsAbs(path) {
 		return "", false
 	}
-	real = "/"
-	for rest, links := path, 0; rest != ""; {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		next := filepath.Join(real, name)
-		info, err := os.Lstat(next)
-		if err != nil || Within(next, s.realWorkspace) {
-			return "", false
-		}
-		if info.Mode()&os.ModeSymlink == 0 {
-			real = next
-			continue
-		}
-		target, err := os.Readlink(next)
-		if links++; err != nil || links > mostLinks {
-			return "", false
-		}
-		if rest = target + "/" + rest; filepath.IsAbs(target) {
-			real = "/"
-		}
+	real, link, exists := s.Tainted.Follow(path)
+	if !exists || link != "" || s.Tainted.Holds(real) {
+		return "", false
 	}
 	return real, true
 }

@@ -1,0 +1,45 @@
+package toolchain
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Tainted lists the places, with their links resolved, whose content a project's author or
+// an earlier command can have chosen.
+type Tainted []string
+
+// Holds reports whether a path, in which only the last name may be a link, lies in one of them.
+func (t Tainted) Holds(path string) bool {
+	return slices.ContainsFunc(t, func(dir string) bool { return Within(path, dir) })
+}
+
+// Follow resolves an absolute path, and returns the first link on the way that lies in one
+// of the places. If the path is missing, real is where it would be.
+func (t Tainted) Follow(path string) (real, link string, exists bool) {
+	const mostLinks = 40
+	real = "/"
+	for rest, links := path, 0; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		next := filepath.Join(real, name)
+		info, err := os.Lstat(next)
+		if err == nil && info.Mode()&os.ModeSymlink == 0 {
+			real = next
+			continue
+		}
+		target, err := os.Readlink(next)
+		if links++; err != nil || links > mostLinks {
+			return filepath.Join(next, rest), link, false
+		}
+		if link == "" && t.Holds(next) {
+			link = next
+		}
+		if rest = target + "/" + rest; filepath.IsAbs(target) {
+			real = "/"
+		}
+	}
+	return real, link, true
+}
