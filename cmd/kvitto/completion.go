@@ -68,6 +68,8 @@ func values(verb, name string) (a completion.Answer) {
 		a.Fallback = completion.Files
 	case "--profile":
 		a = completion.Answer{Words: append(builtinNames(false), ownProfiles()...), Fallback: completion.Files}
+	case "--for-agent":
+		a.Words = builtinNames(true)
 	case "NAME":
 		switch verb {
 		case "agent", "profiles":

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/agents"
 	"github.com/kvitto/kvitto/internal/caller"
 	"github.com/kvitto/kvitto/internal/explain"
 	"github.com/kvitto/kvitto/receipt"
@@ -16,34 +17,61 @@ func explainVerb() verb {
 		name: "explain", args: "[PATH] [flags]", does: "Show the policy that a run would get, or its answer for a path or a host",
 		details: `It takes the flags of run, runs nothing and needs no root. A command after -- is ignored.
 For a path or a host, the exit code is 0 if the command could read or reach it, and 1 if not.`,
-		examples: []string{"kvitto explain --profile go", "kvitto explain --profile agent .env", "kvitto explain --profile job.toml --host api.example.com"},
+		examples: []string{"kvitto explain --profile go", "kvitto explain --for-agent claude .env", "kvitto explain --profile job.toml --host api.example.com"},
 		define: func(flags *pflag.FlagSet) action {
-			asJSON := flags.Bool("json", false, "print JSON")
-			var f runFlags
+			var f explainFlags
+			flags.StringVar(&f.host, "host", "", "answer for `HOST[:PORT]`, or for a URL")
+			flags.StringVar(&f.forAgent, "for-agent", "", "explain what \"kvitto agent `NAME`\" would get")
+			flags.BoolVar(&f.asJSON, "json", false, "print JSON")
 			f.define(flags)
 			flags.SetInterspersed(true)
 			return func(paths []string) error {
 				if dash := flags.ArgsLenAtDash(); dash >= 0 {
 					paths = paths[:dash]
 				}
-				if len(paths) > 1 {
+				if len(paths) > 1 || len(paths) == 1 && flags.Changed("host") {
 					return receipt.Errorf("usage", "ask about one path or one host").WithHint("put -- before a command")
 				}
-				config, err := f.config(nil)
-				if err != nil {
-					return err
-				}
-				preview, err := sandbox.Explain(config)
-				switch {
-				case err != nil:
-					return err
-				case len(paths) == 1:
-					return explainPath(preview, paths[0], *asJSON)
-				}
-				return printPage(explain.Whole(preview.Policy, preview.Workspace, preview.Caveats, preview.Refusal), *asJSON)
+				return f.explain(paths, flags.Changed("host"))
 			}
 		},
 	}
+}
+
+type explainFlags struct {
+	runFlags
+	host, forAgent string
+	asJSON         bool
+}
+
+func (f *explainFlags) explain(paths []string, ofHost bool) error {
+	if f.forAgent != "" {
+		agent, err := agents.Find(f.forAgent)
+		if err != nil {
+			return err
+		}
+		if f.Config, err = agents.Configure(agent, f.Config, nil); err != nil {
+			return err
+		}
+	}
+	config, err := f.config(nil)
+	if err != nil {
+		return err
+	}
+	preview, err := sandbox.Explain(config)
+	switch {
+	case err != nil:
+		return err
+	case len(paths) == 1:
+		return explainPath(preview, paths[0], f.asJSON)
+	case ofHost:
+		answer, err := explain.Host(preview.Policy, f.host)
+		if err != nil {
+			return err
+		}
+		return printAnswer(answer, f.asJSON)
+	}
+	return printPage(explain.Whole(preview.Policy, preview.Workspace, preview.Caveats, preview.Refusal), f.asJSON)
 }
 
 func explainPath(preview *sandbox.Preview, path string, asJSON bool) error {

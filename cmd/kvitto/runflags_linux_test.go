@@ -1,0 +1,36 @@
+package main
+
+import (
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/spf13/pflag"
+)
+
+// A layer is what a profile is read into, so a flag that lands in one has a key.
+func TestEachFlagThatShapesTheSandboxHasAKey(t *testing.T) {
+	others := []string{"profile", "workspace", "record", "capture", "artifact", "key", "agent", "label", "verbose", "quiet"}
+	layerWith := func(name string, values ...string) any {
+		var f runFlags
+		flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
+		f.define(flags)
+		for _, value := range values {
+			if flags.Set(name, value) == nil {
+				break
+			}
+		}
+		config, err := f.config(nil)
+		if err != nil {
+			t.Fatalf("--%s: %v", name, err)
+		}
+		return config.Overrides
+	}
+	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
+	new(runFlags).define(flags)
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if !slices.Contains(others, flag.Name) && reflect.DeepEqual(layerWith(flag.Name, "A@b=c", "1"), layerWith("")) {
+			t.Errorf("--%s has no key in a profile", flag.Name)
+		}
+	})
+}
