@@ -1,0 +1,112 @@
+//go:build linux
+
+package main
+
+import (
+	"crypto/ecdsa"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// kind is one op of one class.
+type kind struct {
+	class receipt.Class
+	op    string
+}
+
+var execs = kind{receipt.Exec, "exec"}
+
+// counts is how many calls of some kinds succeed in a run.
+type counts map[kind]int
+
+// expectation is the records that one sample leaves.
+type expectation struct {
+	measured, idle int
+	counts         counts // of each measured run
+}
+
+// checkRecords returns why a sample of kvitto does not count. A run that skipped work would look fast.
+func (r *rig) checkRecords(a *arm, want expectation) error {
+	return r.user.Do(func() error {
+		trusted, err := r.state.Trusted(nil)
+		if err != nil {
+			return err
+		}
+		ids, err := r.state.IDs()
+		if err != nil {
+			return err
+		}
+		if len(ids) != want.measured+want.idle {
+			return fmt.Errorf("%d runs left %d records", want.measured+want.idle, len(ids))
+		}
+		for _, id := range ids {
+			record, err := r.state.Open(id)
+			if err != nil {
+				return err
+			}
+			expected := want.counts
+			if want.idle > 0 && slices.Contains(record.Receipt.Command.Argv, idleWord) {
+				expected = oneProgram(0)
+			}
+			if err := checkRecord(record, trusted, a.classes, expected); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func checkRecord(record *receipt.Record, trusted []*ecdsa.PublicKey, classes []receipt.Class, want counts) error {
+	got := counts{}
+	// Verifying also recounts each class's ledger from the journal.
+	verification := record.Verify(trusted, func(line *receipt.Line) {
+		if line.Error == "" {
+			got[kind{line.Class, line.Op}] += int(line.Calls())
+		}
+	})
+	if verification.Verdict != receipt.Verified {
+		return fmt.Errorf("the record is %s: %w", verification.Verdict, verification.Problem)
+	}
+	if record.Receipt.Phase != receipt.Settled {
+		return fmt.Errorf("the record is %s", record.Receipt.Phase)
+	}
+	for _, class := range classes {
+		if coverage := record.Receipt.Coverage[class]; coverage.Status != receipt.Complete {
+			reasons := []string{string(coverage.Status)}
+			for _, gap := range coverage.Gaps {
+				reasons = append(reasons, string(gap.Reason))
+			}
+			return fmt.Errorf("%s is %s", class, strings.Join(reasons, ", "))
+		}
+	}
+	for _, k := range slices.SortedFunc(maps.Keys(want), func(a, b kind) int { return strings.Compare(a.op, b.op) }) {
+		if slices.Contains(classes, k.class) && got[k] != want[k] {
+			return fmt.Errorf("the journal has %d of %s %s, and the workload made %d", got[k], k.class, k.op, want[k])
+		}
+	}
+	return nil
+}
+
+func (r *rig) discardRecords() error {
+	return r.user.Do(func() error {
+		ids, err := r.state.IDs()
+		if err != nil {
+			return err
+		}
+		for _, id := range ids {
+			record, err := r.state.Open(id)
+			if err != nil {
+				return err
+			}
+			if err := os.RemoveAll(record.Path); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,167 @@
+//go:build linux
+
+package main
+
+import (
+	"archive/tar"
+	"bytes"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const (
+	treeFiles = 2000
+	cFiles    = 8
+)
+
+func python(_ *rig, j *job) error {
+	program, err := systemProgram("python3")
+	j.argv = always(program, "-c", "pass")
+	return err
+}
+
+// writeArchive makes tree.tar, and returns the command that unpacks it as tree/.
+func writeArchive(r *rig, j *job) ([]string, error) {
+	program, err := systemProgram("tar")
+	if err != nil {
+		return nil, err
+	}
+	var archive bytes.Buffer
+	w := tar.NewWriter(&archive)
+	// git reads the content of any file that is as new as its index.
+	modified := time.Now().Add(-time.Hour)
+	for i := range r.size(treeFiles) {
+		content := strings.Repeat(fmt.Sprintf("a line of file %d\n", i), 1+i%200)
+		header := &tar.Header{Name: fmt.Sprintf("tree/%d/%d.txt", i/50, i), Mode: 0o644, Size: int64(len(content)), ModTime: modified}
+		if err := w.WriteHeader(header); err != nil {
+			return nil, err
+		}
+		if _, err := w.Write([]byte(content)); err != nil {
+			return nil, err
+		}
+	}
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	// As root tar would also set owners, which it may not do in a sandbox.
+	return []string{program, "--no-same-owner", "-xf", "tree.tar"}, r.write(filepath.Join(j.dir, "tree.tar"), archive.Bytes(), 0o644)
+}
+
+func untar(r *rig, j *job) error {
+	argv, err := writeArchive(r, j)
+	j.argv = always(argv...)
+	j.expect = func(int) counts { return counts{{receipt.FSWrite, "open"}: r.size(treeFiles), execs: 1} }
+	j.reset = func() error { return r.remove(filepath.Join(j.dir, "tree")) }
+	return err
+}
+
+func gitStatus(r *rig, j *job) error {
+	git, err := systemProgram("git")
+	if err != nil {
+		return err
+	}
+	unpack, err := writeArchive(r, j)
+	if err != nil {
+		return err
+	}
+	commit := []string{git, "-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0", "commit", "-qm", "Add a tree"}
+	for _, argv := range [][]string{unpack, {git, "init", "-q"}, {git, "add", "tree"}, commit} {
+		if _, err := r.output(j.dir, argv...); err != nil {
+			return err
+		}
+	}
+	j.argv = always(git, "status", "--porcelain")
+	return nil
+}
+
+const cHeaders = "#include <math.h>\n#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n"
+
+const cFunction = `
+double score_%[1]d_%[2]d(const char *text, double *weights, size_t n) {
+	double sum = 0;
+	for (size_t i = 0; i < n; i++)
+		for (const char *p = strchr(text, 'a' + i %% 26); p && *p; p++)
+			sum += *p %% (%[2]d + 2) ? weights[i] * *p : sqrt(weights[(i + %[1]d) %% n]);
+	if (sum < 0)
+		fprintf(stderr, "%%s: %%g\n", text, sum + strtod(text, NULL));
+	return sum;
+}
+`
+
+const cMakefile = `CFLAGS = -O2
+program: $(patsubst %.c,%.o,$(wildcard *.c))
+	$(CC) -o $@ $^ -lm
+`
+
+func cBuild(r *rig, j *job) error {
+	program, err := systemProgram("make")
+	if err == nil {
+		_, err = systemProgram("cc")
+	}
+	if err != nil {
+		return err
+	}
+	files := map[string]string{"Makefile": cMakefile, "main.c": "int main(void) { return 0; }\n"}
+	for i := range r.size(cFiles) {
+		source := []byte(cHeaders)
+		for k := range r.size(10) {
+			source = fmt.Appendf(source, cFunction, i, k)
+		}
+		files[fmt.Sprintf("part%d.c", i)] = string(source)
+	}
+	for name, content := range files {
+		if err := r.write(filepath.Join(j.dir, name), []byte(content), 0o644); err != nil {
+			return err
+		}
+	}
+	// Temporary files go to the workspace, since a sandbox's /tmp is memory and the host's may be a disk.
+	j.argv = always(withEnv([]string{"TMPDIR=" + j.dir}, program, "-B", fmt.Sprint("-j", runtime.NumCPU()))...)
+	return nil
+}
+
+// target is a package of the Go distribution, and those of its imports that are compiled each time.
+type target struct{ name, compiled string }
+
+func goTarget(o *options) target {
+	if o.smoke {
+		return target{"unicode/utf8", "unicode/utf8"} // it needs no runtime, whose first build is slow
+	}
+	return target{"cmd/gofmt", "go/..."}
+}
+
+func goBuild(r *rig, j *job) error {
+	program, err := exec.LookPath("go")
+	if err != nil {
+		return lack("go is not on PATH")
+	}
+	config := filepath.Join(j.dir, "config")
+	env := []string{"GOCACHE=" + filepath.Join(j.dir, "cache"), "GOPATH=" + filepath.Join(j.dir, "path"), "TMPDIR=" + filepath.Join(j.dir, "tmp"),
+		"XDG_CONFIG_HOME=" + config, "GOTOOLCHAIN=local", "GOPROXY=off", "CGO_ENABLED=0"}
+	// With telemetry on, the first go command in each new home starts a second process.
+	if err := errors.Join(r.mkdir(filepath.Join(j.dir, "tmp")), r.write(filepath.Join(config, "go/telemetry/mode"), []byte("off"), 0o644)); err != nil {
+		return err
+	}
+	root, err := r.output(j.dir, withEnv(env, program, "env", "GOROOT")...)
+	if err != nil {
+		return lack("go does not run: " + err.Error())
+	}
+	j.grants = []string{root}
+	if source, err := filepath.EvalSymlinks(filepath.Join(root, "src")); err == nil && !strings.HasPrefix(source, root) {
+		j.grants = append(j.grants, filepath.Dir(source)) // as Debian lays Go out
+	}
+	builds, t := 0, goTarget(r.options)
+	j.argv = func(int) []string {
+		// -D changes nothing but the key in the cache, so each build has the same work to do.
+		builds++
+		return withEnv(env, filepath.Join(root, "bin/go"), "build", "-o", "built", fmt.Sprintf("-gcflags=%s=-D=%d", t.compiled, builds), t.name)
+	}
+	_, err = r.output(j.dir, j.argv(0)...)
+	return err
+}

@@ -1,0 +1,63 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+
+	"github.com/kvitto/kvitto/internal/probes"
+)
+
+// probeControl decides whose probes are attached during a sample.
+//
+// They tax every system call on the host and linger after a run, so an arm that merely came
+// after kvitto would be slowed and kvitto flattered. The process that holds them is an
+// orphan of one of the harness's own runs, and ending it saves waiting for it.
+type probeControl struct {
+	program string // the kvitto that last ran with probes, or ""
+	foreign bool   // probes stayed that no run of the harness holds
+}
+
+// detach takes the harness's probes away, and returns the CPU time of their holder.
+func (p *probeControl) detach() time.Duration {
+	cpu, _ := endOrphans(0)
+	p.program, p.foreign = "", probesAttached()
+	return cpu
+}
+
+// awaitQuiet outwaits the probes of a run that ended just before the benchmark.
+func (*probeControl) awaitQuiet(ctx context.Context) {
+	for start := time.Now(); probesAttached() && time.Since(start) < 4*time.Second && ctx.Err() == nil; {
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+// probesAttached asks the kernel whether any kvitto has its hook on system calls.
+func probesAttached() bool {
+	var links link.Iterator
+	defer links.Close()
+	for links.Next() {
+		if info, err := links.Link.Info(); err == nil && programName(info.Program) == probes.BPFProgOnSysExit {
+			return true
+		}
+	}
+	return false
+}
+
+// programName returns "" for a program that has gone.
+func programName(id ebpf.ProgramID) string {
+	program, err := ebpf.NewProgramFromID(id)
+	if err != nil {
+		return ""
+	}
+	defer program.Close()
+	info, err := program.Info()
+	if err != nil {
+		return ""
+	}
+	return info.Name
+}

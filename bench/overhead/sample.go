@@ -1,0 +1,187 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/bench/internal/results"
+)
+
+const (
+	// settle lets the kernel finish with the last run's namespaces.
+	settle = 25 * time.Millisecond
+	// settleCold outlasts the grace period that an attach has to wait for just after a detach.
+	settleCold   = 250 * time.Millisecond
+	seriesLength = 20
+	notCold      = "not cold: another kvitto's probes were attached"
+)
+
+// reading is what the stopwatch reports, over all its runs.
+type reading struct {
+	runs            int
+	wall, cpu, loop time.Duration
+	peak            int64
+}
+
+// sample returns an error only if the harness cannot go on. A run that fails is a rejected sample.
+func (r *rig) sample(w *workload, j *job, c *cell) (s results.Sample, err error) {
+	if j.reset != nil {
+		if err := j.reset(); err != nil {
+			return s, err
+		}
+	}
+	steps := j.steps * c.scale
+	var got reading
+	fault := r.arrange(w.start, c.arm)
+	s.Disturbed = r.probes.foreign
+	if fault == nil {
+		got, fault = r.observe(w, j, c, steps)
+	}
+	if fault == nil && c.arm.kvitto != "" {
+		fault = r.checkRecords(c.arm, expectedRuns(w, j, c, steps, got.runs))
+	}
+	if fault == nil && w.start == cold && c.arm.probes() != "" && s.Disturbed {
+		fault = errors.New(notCold)
+	}
+	if fault != nil {
+		s.Rejected = fault.Error()
+	} else {
+		s.Values = got.values(steps)
+	}
+	return s, r.discardRecords()
+}
+
+func (got reading) values(steps int) map[results.Metric]float64 {
+	runs := float64(got.runs)
+	values := map[results.Metric]float64{results.Wall: float64(got.wall) / runs, results.CPU: float64(got.cpu) / runs, results.Peak: float64(got.peak)}
+	if steps > 0 {
+		values[results.Step] = float64(got.loop) / float64(steps)
+	}
+	return values
+}
+
+// arrange leaves the host with the arm's own probes attached and no others, or if cold with none.
+func (r *rig) arrange(s start, a *arm) error {
+	observes := a.probes() != ""
+	if s == cold || !observes || r.probes.program != a.probes() {
+		r.probes.detach()
+	}
+	// kvitto syncs its record, and must not pay for what earlier samples left unwritten.
+	dir, err := os.Open(r.dir)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(unix.Syncfs(int(dir.Fd())), dir.Close()); err != nil {
+		return err
+	}
+	// Probes that are still attached may be about to go, so a run renews them for each sample.
+	if s == warm || observes && s != cold {
+		return r.runTrue(a)
+	}
+	return nil
+}
+
+// runTrue runs the arm once, unmeasured.
+func (r *rig) runTrue(a *arm) error {
+	j := &job{dir: r.path("empty")}
+	_, err := r.stopwatch(a, j, []string{trueProgram}, 1)
+	r.collect(a)
+	return errors.Join(err, r.discardRecords())
+}
+
+// collect returns what an arm's orphans used. The holder of kvitto's probes is left alone.
+func (r *rig) collect(a *arm) (cpu time.Duration, peak int64) {
+	if a.probes() != "" {
+		r.probes.program = a.probes()
+		return 0, 0
+	}
+	return endOrphans(time.Second)
+}
+
+// observe makes the measured run, among its idle neighbours if it has any.
+func (r *rig) observe(w *workload, j *job, c *cell, steps int) (got reading, err error) {
+	measured, runs, pause := c.arm, 1, settle
+	if w.bystander {
+		measured = &arm{name: bare}
+	}
+	switch w.start {
+	case backToBack:
+		runs = r.size(seriesLength-1) + 1
+	case cold:
+		pause = settleCold
+	}
+	idle, err := r.startIdle(c.arm, j, neighbours(w, c))
+	if err == nil {
+		time.Sleep(pause)
+		got, err = r.stopwatch(measured, j, j.argv(steps), runs)
+	}
+	err = errors.Join(err, idle.stop())
+	cpu, peak := r.collect(c.arm)
+	if w.start == cold && c.arm.probes() != "" {
+		time.Sleep(settle) // the holder is still starting, at this run's expense
+		cpu = r.probes.detach()
+	}
+	if !w.bystander {
+		got.cpu, got.peak = got.cpu+cpu, max(got.peak, peak)
+	}
+	return got, err
+}
+
+func neighbours(w *workload, c *cell) int {
+	if w.bystander {
+		return 1
+	}
+	return c.neighbours
+}
+
+func expectedRuns(w *workload, j *job, c *cell, steps, measured int) (e expectation) {
+	if e.idle = neighbours(w, c); !w.bystander {
+		e.measured = measured
+	}
+	if j.expect != nil {
+		e.counts = j.expect(steps)
+	}
+	return e
+}
+
+// stopwatch has bench/loop run argv under the arm, up to so many times.
+func (r *rig) stopwatch(a *arm, j *job, argv []string, runs int) (got reading, err error) {
+	ctx, cancel := context.WithTimeout(r.ctx, r.timeout)
+	defer cancel()
+	report, sender, err := os.Pipe()
+	if err != nil {
+		return got, err
+	}
+	defer report.Close()
+	cmd := r.process(ctx, j.dir, a.kvitto != "", append([]string{r.loop, "time", strconv.Itoa(runs)}, a.wrap(j, argv)...)...)
+	cmd.ExtraFiles = []*os.File{sender}
+	var printed tail
+	if j.steps > 0 {
+		cmd.Stdout = &printed
+	}
+	err = cmd.Run()
+	sender.Close()
+	if ctx.Err() != nil {
+		endOrphans(cmd.WaitDelay) // the wrapper has had SIGTERM, and may have things to clean up
+		return got, fmt.Errorf("it did not end within --timeout %s", r.timeout)
+	} else if err != nil {
+		return got, explain(cmd, err)
+	}
+	if _, err := fmt.Fscan(report, &got.runs, &got.wall, &got.cpu, &got.peak); err != nil {
+		return got, fmt.Errorf("the stopwatch gave no reading: %w", err)
+	}
+	if j.steps > 0 {
+		if _, err := fmt.Sscan(string(printed), &got.loop); err != nil {
+			return got, fmt.Errorf("the loop printed %q and not its time", printed)
+		}
+	}
+	return got, nil
+}
