@@ -22,6 +22,7 @@ require (
 	golang.org/x/net v0.65.0
 	golang.org/x/sys v0.51.0
 	golang.org/x/term v0.49.0
+	software.sslmate.com/src/go-pkcs12 v0.8.0
 )
 
 require (

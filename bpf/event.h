@@ -34,7 +34,7 @@ enum kind : u8 {
 	KIND_ADDRESS, // the name is a sockaddr
 	KIND_MESSAGE,
 	KIND_MESSAGES,
-	KIND_PEER,    // the name is a sockaddr from a cgroup hook; detail is the hook
+	KIND_PEER,    // the name is a sockaddr from a cgroup hook; detail is the hook, and fd the caller's own port
 	KIND_REFUSED, // the name is the six arguments; detail is 1 for a 32-bit call
 	KIND_MAYBE_REFUSED,
 };

@@ -109,6 +109,7 @@ struct fs_struct {
 
 struct sock_common {
 	unsigned short skc_family;
+	u16 skc_num;
 };
 
 struct sock {

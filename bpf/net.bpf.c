@@ -108,6 +108,7 @@ SOCKET_HOOK(bind, 6, HOOK_BIND6)
 struct socket_facts {
 	u16 family; // AF_UNSPEC if the descriptor is no socket
 	bool datagrams;
+	u16 port; // its own
 };
 
 INLINE struct socket_facts socket_of(s32 fd)
@@ -119,7 +120,8 @@ INLINE struct socket_facts socket_of(s32 fd)
 	struct socket *socket = READ(file->private_data);
 	struct sock *sk = READ(socket->sk);
 
-	return (struct socket_facts){READ(sk->__sk_common.skc_family), READ(socket->type) == SOCK_DGRAM};
+	return (struct socket_facts){READ(sk->__sk_common.skc_family), READ(socket->type) == SOCK_DGRAM,
+				     READ(sk->__sk_common.skc_num)};
 }
 
 // emit_argument reports an address that no hook has seen.
@@ -202,9 +204,11 @@ GLOBAL int on_socket_call(struct run *run, struct record *r, struct call *call)
 		return 0;
 	u32 thread = bpf_get_current_task_btf()->pid;
 	struct peer *peer = left_by_hook(thread);
+	struct socket_facts socket = socket_of(arg(r, 1));
 	s32 ret = r->event.ret;
 
 	if (peer) {
+		peer->event.fd = socket.port;
 		peer->event.ret = ret;
 		// A sendmmsg that stops short does not say which message failed, or why.
 		peer->event.result_unknown = call->kind == KIND_MESSAGES && ret > 0 && ret < (u32)arg(r, 3);
@@ -212,8 +216,6 @@ GLOBAL int on_socket_call(struct run *run, struct record *r, struct call *call)
 		bpf_map_delete_elem(&peers, &thread);
 		return 0;
 	}
-	struct socket_facts socket = socket_of(arg(r, 1));
-
 	// A stream socket ignores the address that comes with data.
 	if (socket.family == AF_NETLINK || (call->sends && !socket.datagrams))
 		return 0;

@@ -26,6 +26,7 @@ type Box struct {
 	init    *initProcess
 	orders  *gob.Encoder
 	reports *gob.Decoder
+	link    *Link
 	storage *os.File
 	full    bool // the storage was seen full
 
@@ -90,6 +91,7 @@ func (b *Box) Raise(c Command) (_ *Walls, err error) {
 	}
 	ready, err := b.handshake(&inside.Spec{
 		Entries: b.plan.view.Entries(), StorageSize: policy.Limits.Disk, HostNetwork: hostNetwork, Canary: c.SocketCanary,
+		Gateway:    policy.Net.Mode == profiles.Gateway,
 		TasksFiles: len(b.group.Tasks), Streams: b.streams.Kinds, Argv: c.Argv, Env: b.plan.Env, Dir: b.plan.Dir,
 	})
 	if err != nil {
@@ -143,6 +145,11 @@ func (b *Box) connect(ready inside.Ready) (device uint64, err error) {
 	b.storage = os.NewFile(uintptr(storage), "storage")
 	if b.denials, err = openDenials(storage, b.plan); err != nil {
 		return 0, err
+	}
+	if ready.LinkFD != 0 {
+		if b.link, err = openLink(b.init, ready.LinkFD); err != nil {
+			return 0, err
+		}
 	}
 	if ready.MasterFD != 0 {
 		master, err := b.init.descriptor(ready.MasterFD)
@@ -230,6 +237,9 @@ func (b *Box) Close() (err error) {
 	}
 	if b.storage != nil {
 		err = errors.Join(err, b.storage.Close())
+	}
+	if b.link != nil {
+		err = errors.Join(err, b.link.control.Close())
 	}
 	now := make(chan struct{})
 	close(now)

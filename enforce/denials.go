@@ -3,9 +3,11 @@
 package enforce
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -32,6 +34,7 @@ one, git shows it as modified and cannot add or stash it: name the files that yo
 
 // denialsFile is the supervisor's side of the file that tells the command what it is refused.
 type denialsFile struct {
+	mu   sync.Mutex
 	file *os.File
 	told map[string]bool
 }
@@ -45,8 +48,11 @@ func openDenials(storage int, plan *Plan) (*denialsFile, error) {
 	d := &denialsFile{file: os.NewFile(uintptr(fd), view.DenialsFile), told: map[string]bool{}}
 	var text strings.Builder
 	text.WriteString(denialsPreamble)
-	if plan.policy.Net.Mode != profiles.HostNetwork {
+	switch net := plan.policy.Net; net.Mode {
+	case profiles.NoNetwork:
 		text.WriteString("There is no network but the sandbox's own loopback.\n")
+	case profiles.Gateway:
+		fmt.Fprintf(&text, "Only these hosts can be looked up and reached: %s\n", cmp.Or(strings.Join(net.Allow, " "), "none"))
 	}
 	text.WriteString("\n")
 	listed := 0
@@ -78,12 +84,14 @@ func describe(e view.Entry) string {
 }
 
 // Tell adds a denied call to the file that the command can consult. It may be called
-// from another goroutine than the box's other methods, until [Box.Close].
+// from any goroutine, until [Box.Close].
 func (b *Box) Tell(e *receipt.Event) {
 	// That a missing path exists on the host is just what the command must not learn.
-	if d := b.denials; e.Denied != "" && e.Error != "ENOENT" && len(d.told) < mostDenials {
-		line := fmt.Sprintf("%s %s: %s\n", e.Op, inert.Clip(inert.Text(e.Path+e.Peer+e.Name), 200), e.Denied)
-		if !d.told[line] {
+	if d := b.denials; e.Denied != "" && e.Error != "ENOENT" {
+		line := fmt.Sprintf("%s %s: %s\n", e.Op, inert.Clip(inert.Text(e.Subject()), 200), e.Denied)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		if !d.told[line] && len(d.told) < mostDenials {
 			d.told[line] = true
 			_, _ = d.file.WriteString(line)
 		}

@@ -46,9 +46,9 @@ func (p *Plan) Explain(e *receipt.Event) bool {
 		}
 	case strings.HasPrefix(e.Peer, "/"):
 		e.Denied = p.view.Rule(e, e.Peer, p.existsOnHost)
-	case p.policy.Net.Mode == profiles.NoNetwork && (e.Error == "ENETUNREACH" || e.Error == "EADDRNOTAVAIL"):
+	case p.policy.Net.Mode != profiles.HostNetwork && (e.Error == "ENETUNREACH" || e.Error == "EADDRNOTAVAIL"):
 		if peer, err := netip.ParseAddrPort(e.Peer); err == nil && !peer.Addr().IsLoopback() {
-			e.Denied = "net.none"
+			e.Denied = map[string]string{profiles.NoNetwork: "net.none", profiles.Gateway: "net.not_allowed"}[p.policy.Net.Mode]
 		}
 	}
 	// A name that was cut or could not be read may have been a hidden one.

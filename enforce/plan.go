@@ -65,6 +65,11 @@ func (p *Plan) Hide(path, what string) error {
 	return p.user.Do(func() error { return p.view.Hide(path, what) })
 }
 
+// AddFile gives the command a read-only file of kvitto's making, and returns its path inside.
+func (p *Plan) AddFile(name string, content []byte) string {
+	return p.view.AddText(name, string(content))
+}
+
 // Shows reports whether a path of the host exists inside too.
 func (p *Plan) Shows(path string) bool { return p.view.Shows(path) }
 

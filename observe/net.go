@@ -23,6 +23,7 @@ var hookOps = map[probes.Hook]string{
 // peer decodes an address that a cgroup hook got from the kernel.
 func peer(r *record, e *receipt.Event) verdict {
 	e.Op, e.Source, e.Peer = hookOps[probes.Hook(r.Detail)], receipt.FromKernel, ipAddress(r.parts[probes.PartName])
+	e.LocalPort = uint16(r.Fd)
 	if r.ResultUnknown {
 		e.Result = "unknown"
 	}

@@ -1,5 +1,7 @@
 package receipt
 
+import "time"
+
 // Applied lists the protections that were confirmed, by reading them back or by a probe
 // that had to fail. What is nil was not applied.
 type Applied struct {
@@ -24,9 +26,27 @@ type Seccomp struct {
 	SHA256 string `json:"sha256"`
 }
 
-// Network says what the command could reach: "none" or "host".
+// Network says what the command could reach.
 type Network struct {
-	Mode string `json:"mode"`
+	Mode string `json:"mode"` // "none", "gateway" or "host"
+	// Added lists the hosts that were allowed during the run, beyond the policy's.
+	Added []AddedHost `json:"added,omitempty"`
+	// Secrets lists those that the gateway held. Neither a value nor its digest is recorded.
+	Secrets []HeldSecret `json:"secrets,omitempty"`
+	// Proxies lists, as HOST:PORT, the upstream proxies that were used.
+	Proxies []string `json:"proxies,omitempty"`
+}
+
+// AddedHost is a rule that the user gave a run that was already going.
+type AddedHost struct {
+	Rule string    `json:"rule"`
+	Time time.Time `json:"time"`
+}
+
+// HeldSecret names a secret and where its value came from: "env", "store" or "command".
+type HeldSecret struct {
+	Name   string `json:"name"`
+	Source string `json:"source"`
 }
 
 // Cgroup says where the run was placed.

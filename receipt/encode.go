@@ -38,6 +38,9 @@ func (enc *lineEncoder) append(b []byte, e *Event) []byte {
 		b = appendNumber(b, "signal", &e.Signal)
 	}
 	b = appendText(b, "peer", e.Peer)
+	if e.Host != "" || e.Class == Egress {
+		b = appendEgress(b, e)
+	}
 	b = appendText(b, "name", e.Name)
 	b = appendNumber(b, "nr", e.Nr)
 	b = appendText(b, "arch", e.Arch)
@@ -55,6 +58,24 @@ func (enc *lineEncoder) append(b []byte, e *Event) []byte {
 		b = strconv.AppendUint(append(b, `,"count":`...), e.Count, 10)
 	}
 	return append(b, "}\n"...)
+}
+
+func appendEgress(b []byte, e *Event) []byte {
+	b = appendText(b, "host", e.Host)
+	if e.Port != 0 {
+		b = appendNumber(b, "port", &e.Port)
+	}
+	b = appendText(b, "rule", e.Rule)
+	b = appendText(b, "protocol", e.Protocol)
+	b = appendText(b, "claimed", e.Claimed)
+	b = appendText(b, "method", e.Method)
+	if e.Status != 0 {
+		b = appendNumber(b, "status", &e.Status)
+	}
+	b = appendList(b, "secrets", e.Secrets)
+	b = appendNumber(b, "sent", e.Sent)
+	b = appendNumber(b, "received", e.Received)
+	return appendNumber(b, "duration_us", e.Micros)
 }
 
 // appendTime writes UTC to the microsecond, at a fixed width so that lines sort as text.

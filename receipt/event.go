@@ -1,6 +1,10 @@
 package receipt
 
-import "time"
+import (
+	"net"
+	"strconv"
+	"time"
+)
 
 // Event is one line of the journal: one call, in one class.
 type Event struct {
@@ -8,7 +12,7 @@ type Event struct {
 	Time  time.Time `json:"time"`
 	Class Class     `json:"class"`
 	Op    string    `json:"op"`
-	PID   int       `json:"pid"` // as the command sees it; for a fork, the new process
+	PID   int       `json:"pid"` // as the command sees it; for a fork, the new process; 0 if not known
 	PPID  int       `json:"ppid,omitempty"`
 
 	// Path is absolute, as the command sees it. It is empty if the call gave no readable
@@ -35,6 +39,27 @@ type Event struct {
 	Signal int      `json:"signal,omitempty"`
 
 	Peer string `json:"peer,omitempty"` // for a bind, the local address
+	// LocalPort is the caller's own port in a call to the gateway, which ties the two
+	// witnesses together. It is not journaled.
+	LocalPort uint16 `json:"-"`
+
+	// Host and Port are what the command asked the gateway for, and Peer is then the address
+	// that the gateway dialled. A request also has a Path, without its query.
+	Host string `json:"host,omitempty"`
+	Port int    `json:"port,omitempty"`
+	Rule string `json:"rule,omitempty"` // of the policy, that allowed it
+	// Protocol is "tls", "http", "https" or "tcp" for a connection, and the type of a lookup.
+	Protocol string `json:"protocol,omitempty"`
+	// Claimed is the SNI or Host that was sent, if it is not the allowed name.
+	Claimed string   `json:"claimed,omitempty"`
+	Method  string   `json:"method,omitempty"`
+	Status  int      `json:"status,omitempty"`
+	Secrets []string `json:"secrets,omitempty"` // the names of those that were swapped in
+	// Sent and Received count bytes, as the command sees them; for a request, those of the bodies.
+	Sent     *int `json:"sent,omitempty"`
+	Received *int `json:"received,omitempty"`
+	// Micros is how long it took, from Time.
+	Micros *int `json:"duration_us,omitempty"`
 
 	Name string `json:"name,omitempty"` // of a refused system call
 	Nr   *int   `json:"nr,omitempty"`
@@ -55,6 +80,17 @@ const (
 	FromKernel   = "kernel"   // the kernel's own objects
 	FromArgument = "argument" // the caller's memory
 )
+
+// Subject returns what the call named: a file, a peer, a host with its path, or a system call.
+func (e *Event) Subject() string {
+	switch {
+	case e.Host == "":
+		return e.Path + e.Peer + e.Name
+	case e.Port == 0:
+		return e.Host
+	}
+	return net.JoinHostPort(e.Host, strconv.Itoa(e.Port)) + e.Path
+}
 
 // Calls returns how many calls the line stands for.
 func (e *Event) Calls() uint64 { return max(e.Count, 1) }

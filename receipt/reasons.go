@@ -26,6 +26,7 @@ const (
 	TreeNotEmpty      Reason = "tree_not_empty"
 	UnexplainedChange Reason = "unexplained_change"
 	ChangesIncomplete Reason = "changes_incomplete"
+	Unwitnessed       Reason = "unwitnessed_connection"
 	Unaccounted       Reason = "unaccounted"
 )
 
@@ -87,6 +88,9 @@ var reasons = map[Reason]struct {
 	ChangesIncomplete: {false, Explanation{
 		"`--changes` could not read all of the workspace.",
 		"Read the cause in the receipt's `errors`."}},
+	Unwitnessed: {false, Explanation{
+		"The gateway accepted a connection that no event of the kernel's accounts for.",
+		"Read the `egress` class, which has it. If `net` has no other gap, report it as a bug."}},
 	Unaccounted: {false, Explanation{
 		"The ledger does not balance, and no counter says why.",
 		"Report it as a bug."}},
@@ -116,6 +120,12 @@ const (
 	InProcessCode    BlindSpot = "in_process_code"
 	InboundTraffic   BlindSpot = "inbound_traffic"
 	OwnSeccompFilter BlindSpot = "own_seccomp_filter"
+	TunnelContent    BlindSpot = "tunnel_content"
+	DomainFronting   BlindSpot = "domain_fronting"
+	UnservedPorts    BlindSpot = "unserved_ports"
+	WildcardLabels   BlindSpot = "wildcard_labels"
+	SecretEcho       BlindSpot = "secret_echo"
+	ProxyResolution  BlindSpot = "proxy_resolution"
 )
 
 var blindSpots = map[BlindSpot]Explanation{
@@ -149,6 +159,24 @@ var blindSpots = map[BlindSpot]Explanation{
 	OwnSeccompFilter: {
 		"A process installed a seccomp filter of its own, which can make a call report a result without running.",
 		"Read that process's events as attempts."},
+	TunnelContent: {
+		"What passes through an allowed connection is counted and not read. An allowed host that stores or relays data is a way out.",
+		"Allow few hosts, and bind them with `--allow-request`."},
+	DomainFronting: {
+		"Inside TLS that the gateway does not end, or a protocol that it does not know, the command can ask the allowed server for another site that it serves.",
+		"Give the host a rule with `--allow-request`, so that each request is checked."},
+	UnservedPorts: {
+		"A datagram, or a connection to an address or port that no rule names, never reaches the gateway or leaves. It is in `net` alone.",
+		"Require `net` as well."},
+	WildcardLabels: {
+		"A name under a wildcard rule is looked up outside, so its labels can carry data to whoever answers for it.",
+		"Name each host, and read the `dns` events."},
+	SecretEcho: {
+		"A secret that its host sends back is masked if it is whole, and plain, escaped or in base64. A host that returns it in another form, or stores it where it can be read, reveals it.",
+		"Bind a secret only to the host that issued it, and limit that host with `--allow-request`."},
+	ProxyResolution: {
+		"An upstream proxy looked a name up itself, so the address that it dialled was not checked.",
+		"Have the proxy refuse private addresses."},
 }
 
 // BlindSpots returns every blind spot, sorted.

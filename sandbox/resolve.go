@@ -17,6 +17,7 @@ import (
 	"github.com/kvitto/kvitto/internal/attest"
 	"github.com/kvitto/kvitto/internal/caller"
 	"github.com/kvitto/kvitto/internal/changes"
+	"github.com/kvitto/kvitto/internal/gateway"
 	"github.com/kvitto/kvitto/internal/probes"
 	"github.com/kvitto/kvitto/internal/redact"
 	"github.com/kvitto/kvitto/internal/state"
@@ -36,6 +37,8 @@ type run struct {
 	dirs    state.Dirs
 	policy  *profiles.Policy
 	plan    *enforce.Plan
+	gateway *gateway.Gateway // nil without one
+	secrets []string         // what the record must not hold
 	attest  *attest.Run
 	slot    *state.Slot
 	record  *receipt.Writer
@@ -77,6 +80,9 @@ func resolve(ctx context.Context, c Config) (_ *run, err error) {
 	if err := r.user.Do(r.resolvePlan); err != nil {
 		return nil, errors.Join(err, r.discard())
 	}
+	if err := r.prepareGateway(); err != nil {
+		return nil, errors.Join(err, r.discard())
+	}
 	r.describe(started)
 	if err := r.user.Do(r.openRecord); err != nil {
 		return nil, errors.Join(err, r.discard())
@@ -85,14 +91,11 @@ func resolve(ctx context.Context, c Config) (_ *run, err error) {
 }
 
 func (r *run) checkHost() error {
-	if r.policy.Net.Mode == profiles.Gateway {
-		return receipt.Errorf("network", "this build has no gateway").WithHint("use --network none or host")
-	}
 	if os.Geteuid() != 0 {
 		return receipt.Errorf("privileges", "a run needs root, for its cgroups and eBPF").
 			WithHint(`use "sudo kvitto run"; the command still runs as you`)
 	}
-	if len(r.policy.Observe.Classes) > 0 {
+	if len(r.kernelClasses()) > 0 {
 		return observe.Supported()
 	}
 	return nil
@@ -111,6 +114,7 @@ func (r *run) resolvePlan() (err error) {
 	}
 	// Only now, when a variable that held the key is gone from it.
 	r.plan.SetEnvironment(os.Environ())
+	r.secrets = secretsIn(r.plan.Env)
 	return nil
 }
 
@@ -144,7 +148,7 @@ func (r *run) limits(applied bool) (all []receipt.Limit) {
 }
 
 func (r *run) openRecord() (err error) {
-	opts := receipt.Options{JournalLimit: r.policy.Limits.Journal, Secrets: secretsIn(r.plan.Env), OnEvent: r.OnEvent}
+	opts := receipt.Options{JournalLimit: r.policy.Limits.Journal, Secrets: r.secrets, OnEvent: r.OnEvent}
 	if opts.Policy, err = r.policy.Marshal(); err != nil {
 		return err
 	}
@@ -163,7 +167,7 @@ func (r *run) openRecord() (err error) {
 		return recordError(r.slot.Dir, err)
 	}
 	for _, class := range r.policy.Observe.Classes {
-		r.record.Journal().Watch(class, observe.Name)
+		r.record.Journal().Watch(class, map[bool]string{false: observe.Name, true: gateway.Name}[class == receipt.Egress])
 	}
 	for _, own := range r.ownFiles() {
 		if err := r.plan.Hide(own.path, own.what); err != nil {

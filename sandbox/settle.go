@@ -30,6 +30,10 @@ func (r *run) settle() (*Result, error) {
 	if r.observer != nil {
 		observed = r.observer.Finish()
 	}
+	if r.gateway != nil {
+		r.gateway.Stop()
+		r.gateway.Settle(r.receipt.Applied.Network)
+	}
 	r.receipt.Usage = r.box.Usage()
 	r.receipt.Usage.PausedSeconds = new(observed.Paused.Seconds())
 	r.noteTripwires()
@@ -136,6 +140,9 @@ func (r *run) noteHits(observed observe.Result) {
 
 // release frees what the run holds in the kernel.
 func (r *run) release() (err error) {
+	if r.gateway != nil {
+		r.gateway.Stop()
+	}
 	if r.observer != nil {
 		err = r.observer.Close()
 	}

@@ -41,7 +41,7 @@ func (r *run) prepare() (err error) {
 // observe attaches the probes to the still empty cgroup.
 func (r *run) observe() (err error) {
 	o := r.policy.Observe
-	if len(o.Classes) == 0 {
+	if len(r.kernelClasses()) == 0 {
 		return nil
 	}
 	r.obeyed = tripwire.NewObeyed(r.plan.HookDirs(), r.plan.Writes)
@@ -55,6 +55,9 @@ func (r *run) observe() (err error) {
 
 // witness shows each event, before it is redacted, to all that act on events.
 func (r *run) witness(e *receipt.Event) {
+	if r.gateway != nil {
+		r.gateway.Witness(e)
+	}
 	r.rules.See(e)
 	r.obeyed.See(e)
 	r.box.Tell(e)
@@ -77,6 +80,9 @@ func (r *run) raise() error {
 	}
 	walls, err := r.box.Raise(command)
 	if err != nil {
+		return err
+	}
+	if err := r.startGateway(walls.Applied.Network); err != nil {
 		return err
 	}
 	if r.observer != nil {

@@ -96,7 +96,10 @@ func (r *run) watch() *receipt.StopCause {
 		return new(receipt.StoppedByMemory)
 	}
 	if len(r.policy.Observe.Require) > 0 {
-		if r.observer.Check(); r.missingEvidence() != nil {
+		if r.observer != nil {
+			r.observer.Check()
+		}
+		if r.missingEvidence() != nil {
 			return new(receipt.StoppedByEvidence)
 		}
 	}

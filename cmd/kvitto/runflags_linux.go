@@ -7,13 +7,14 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/sandbox"
 )
 
 type runFlags struct {
 	sandbox.Config
-	env, limits             []string
+	env, limits, secrets    []string
 	changes, quiet, verbose bool
 	// notFound, if set, is said in place of the general error for a missing command.
 	notFound *receipt.Error
@@ -33,7 +34,16 @@ func (f *runFlags) define(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&policy.Commands.Deny, "deny-command", nil, "stop the run when a command with these `WORDS` starts, such as \"git push --force\"")
 	flags.StringArrayVar(&f.env, "env", nil, "pass a variable on, or set it: `NAME[=VALUE]`")
 	flags.StringArrayVar(&f.limits, "limit", nil, "`KEY=VALUE`, for wall, memory, pids, cpu (cores), disk or journal")
-	flags.StringVar(&policy.Net.Mode, "network", "", "`MODE`: none, the default, or host")
+	flags.StringVar(&policy.Net.Mode, "network", "", "`MODE`: none, the default; gateway, for named hosts; or host")
+	flags.StringArrayVar(&policy.Net.Allow, "allow-host", nil, "let the command reach `HOST[:PORT]`: exact, *.suffix or *; port 443 unless given")
+	flags.StringArrayVar(&policy.Net.Requests, "allow-request", nil, "let a host have only the requests that such a `RULE` names: \"GET,HEAD example.com/docs/**\"")
+	flags.StringArrayVar(&policy.Net.Private, "allow-private", nil, "let allowed hosts lie in an address `RANGE` that is not public, or let one host lie in any private range")
+	flags.StringArrayVar(&policy.Net.Resolve, "resolve", nil, "pin a name, as `HOST=IP`, and let it be reached there even if that is private")
+	flags.IntSliceVar(&policy.Net.Forward, "forward", nil, "lead loopback `PORT` inside to the same port of the host")
+	flags.IntSliceVar(&policy.Net.Publish, "publish", nil, "lead loopback `PORT` of the host to the same port inside")
+	flags.StringArrayVar(&f.secrets, "secret", nil, "give the command a placeholder that becomes the secret in requests to one host: `NAME@HOST[:PORT]`")
+	flags.StringArrayVar(&policy.Net.UpstreamCA, "upstream-ca", nil, "have the gateway trust the roots in `FILE` too")
+	flags.StringVar(&policy.Net.UpstreamProxy, "upstream-proxy", "", "the proxy `URL` for the gateway, or none; the default is $HTTPS_PROXY")
 	flags.StringSliceVar(&policy.Observe.Classes, "observe", nil, "a `LIST` of classes to add, such as fs.read; or none")
 	flags.StringSliceVar(&policy.Observe.Require, "require", nil, "refuse or stop the run unless the classes in `LIST` are complete")
 	flags.StringVar(&policy.Observe.Buffer, "buffer", "", "the `SIZE` of the ring for events; the default is 4MiB")
@@ -57,7 +67,7 @@ func (f *runFlags) config(argv []string) (sandbox.Config, error) {
 		policy.Observe.Changes = &f.changes
 	}
 	// A path on the command line starts where the shell is, not at the workspace.
-	for _, paths := range [][]string{policy.FS.Read, policy.FS.Write, policy.FS.Sockets, policy.FS.Devices, policy.FS.Keep} {
+	for _, paths := range [][]string{policy.FS.Read, policy.FS.Write, policy.FS.Sockets, policy.FS.Devices, policy.FS.Keep, policy.Net.UpstreamCA} {
 		for i, path := range paths {
 			if abs, err := filepath.Abs(path); err == nil && path != "" && path != "~" && !strings.HasPrefix(path, "~/") {
 				paths[i] = abs
@@ -71,6 +81,15 @@ func (f *runFlags) config(argv []string) (sandbox.Config, error) {
 		} else {
 			policy.Env.Pass = append(policy.Env.Pass, name)
 		}
+	}
+	for _, entry := range f.secrets {
+		name, host, ok := strings.Cut(entry, "@")
+		if !ok {
+			// The entry is not repeated, since it may be the value.
+			return c, receipt.Errorf("usage", "--secret takes NAME@HOST").
+				WithHint(`for example --secret API_TOKEN@api.example.com; the value comes from $API_TOKEN or "kvitto secret set"`)
+		}
+		policy.Secrets = append(policy.Secrets, profiles.Secret{Name: name, Hosts: []string{host}})
 	}
 	policy.Limits = map[string]any{}
 	for _, entry := range f.limits {

@@ -5,6 +5,7 @@ func verbs() []verb {
 	return []verb{
 		runVerb(),
 		agentVerb(),
+		allowVerb(),
 		runsVerb(),
 		showVerb(),
 		eventsVerb(),

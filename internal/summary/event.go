@@ -2,9 +2,12 @@ package summary
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/units"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -16,7 +19,20 @@ func Event(e *receipt.Event) string {
 			words = append(words, fmt.Sprintf(format, inert.Text(value)))
 		}
 	}
-	add("%s", e.Path+e.Peer+e.Name)
+	add("%s", e.Method)
+	add("%s", e.Subject())
+	add("(%s)", e.Protocol)
+	add("as %s", e.Claimed)
+	if e.Host != "" {
+		add("at %s", e.Peer)
+	}
+	if e.Status != 0 {
+		words = append(words, strconv.Itoa(e.Status))
+	}
+	add("with %s", strings.Join(e.Secrets, ", "))
+	if e.Sent != nil && e.Received != nil && e.Micros != nil && e.Denied == "" {
+		words = append(words, fmt.Sprintf("[%s out, %s in, %s]", units.Size(int64(*e.Sent)), units.Size(int64(*e.Received)), units.Duration(time.Duration(*e.Micros)*time.Microsecond)))
+	}
 	add("-> %s", e.To+e.Target)
 	add("(%s)", e.Object)
 	add("(%s)", strings.Join(e.Flags, ", "))
@@ -61,7 +77,24 @@ func Advice(e *receipt.Event) string {
 	case "net.socket_not_granted":
 		return "--socket"
 	case "net.none":
-		return "--network host"
+		return "--allow-host, or --network host"
+	case "net.not_allowed":
+		return "--allow-host"
+	case "net.private_address":
+		if e.Host == "localhost" {
+			return "the host's own; --forward"
+		}
+		return "a private address; --allow-private or --resolve"
+	case "net.request_not_allowed":
+		return "--allow-request"
+	case "net.name_mismatch":
+		return "it asked the server for another name"
+	case "net.wrong_protocol":
+		return "not a protocol that the gateway passes there"
+	case "net.secret_without_tls":
+		return "a secret goes only over TLS"
+	case "net.limit":
+		return "too many at once"
 	case "seccomp":
 		if e.Name == "clone" || e.Name == "unshare" { // refused only when they ask for a namespace
 			return "turn the tool's own sandbox off; see docs/agents.md"

@@ -22,7 +22,9 @@ type Tally struct {
 	failedWrites                          uint64
 	refusedFiles, hiddenSystem            sample
 	refusedNet, refusedCalls, failedNet   sample
-	advisedCalls                          sample
+	// With a gateway, what was reached is what it says. The kernel sees only the way to it.
+	hosts, failedHosts sample
+	advisedCalls       sample
 }
 
 // sample is a count with the first few distinct names.
@@ -86,18 +88,31 @@ func (t *Tally) Add(e *receipt.Event) {
 		t.addRefusedFile(e)
 	case receipt.Net:
 		if e.Denied != "" {
-			t.refusedNet.addRefusal(e.Peer, e)
+			t.refusedNet.addRefusal(e.Subject(), e)
 		} else if e.Op != "bind" && (e.Error == "" || e.Error == "EINPROGRESS") {
 			t.reached.addCall(e.Peer, e)
 		} else if e.Op != "bind" && e.Error != "ENOENT" { // libc tries sockets that few hosts have
 			t.failedNet.add(e.Peer, e.Calls())
 		}
+	case receipt.Egress:
+		t.addDecision(e)
 	case receipt.Syscall:
 		if Advice(e) != "" {
 			t.advisedCalls.addRefusal(e.Name, e)
 		} else {
 			t.refusedCalls.add(e.Name, e.Calls())
 		}
+	}
+}
+
+func (t *Tally) addDecision(e *receipt.Event) {
+	switch {
+	case e.Denied != "":
+		t.refusedNet.addRefusal(strings.TrimSpace(e.Method+" "+e.Subject()), e)
+	case e.Error != "":
+		t.failedHosts.addItem(item{e.Subject(), e.Error}, 1)
+	case e.Op == "connect" && e.Peer != "":
+		t.hosts.add(e.Subject(), 1)
 	}
 }
 

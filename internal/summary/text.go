@@ -47,6 +47,9 @@ func headline(r *receipt.Receipt) string {
 	if paused := r.Usage.PausedSeconds; paused != nil && *paused >= 0.001 {
 		notes = append(notes, "paused "+units.Duration(time.Duration(*paused*float64(time.Second))))
 	}
+	if n := r.Applied.Network; n != nil && len(n.Added) > 0 {
+		notes = append(notes, plural(uint64(len(n.Added)), "host")+" allowed on the way")
+	}
 	if r.Containment == receipt.HostNetwork {
 		notes = append(notes, "with the host's network")
 	}
@@ -134,6 +137,16 @@ func clipStart(name string) string {
 }
 
 func reached(r *receipt.Receipt, t *Tally) string {
+	if hasGateway(r) {
+		text := counted(r, t.hosts, "connection", receipt.Egress)
+		if text == "nothing" {
+			text = "no host"
+		}
+		if t.failedHosts.count > 0 {
+			text += " (and " + counted(r, t.failedHosts, "failed call", receipt.Egress) + ")"
+		}
+		return text
+	}
 	text := counted(r, t.reached, "connection", receipt.Net)
 	if t.failedNet.count > 0 {
 		text += " (and " + counted(r, t.failedNet, "failed call", receipt.Net) + ")"
@@ -171,7 +184,11 @@ func refused(r *receipt.Receipt, t *Tally) string {
 		}
 	}
 	all := join(slices.Concat([]sample{firsts}, kinds, []sample{t.hiddenSystem})...)
-	return counted(r, all, "call", receipt.FSWrite, receipt.FSDeny, receipt.Net, receipt.Syscall)
+	classes := []receipt.Class{receipt.FSWrite, receipt.FSDeny, receipt.Net, receipt.Syscall}
+	if hasGateway(r) {
+		classes = append(classes, receipt.Egress)
+	}
+	return counted(r, all, "call", classes...)
 }
 
 func changed(r *receipt.Receipt) string {
@@ -242,4 +259,9 @@ func Weakest(r *receipt.Receipt) receipt.Status {
 		}
 	}
 	return weakest
+}
+
+func hasGateway(r *receipt.Receipt) bool {
+	status := r.Coverage[receipt.Egress].Status
+	return status != receipt.Off && status != ""
 }

@@ -28,10 +28,8 @@ func meddle(f func()) {
 func flipped(a, b string) uintptr {
 	word := func(s string) uint32 { return *(*uint32)(unsafe.Pointer(must(unix.BytePtrFromString(s)))) }
 	name, first, other := new(word(a)), word(a), word(b)
-	meddle(func() {
-		atomic.StoreUint32(name, first)
-		atomic.StoreUint32(name, other)
-	})
+	// One change a round: an emulator may switch threads only between rounds.
+	meddle(func() { atomic.StoreUint32(name, atomic.LoadUint32(name)^first^other) })
 	return address(name)
 }
 
@@ -47,10 +45,7 @@ func raceOpen(args []string) {
 	case "name":
 		name = flipped("aaa", "bbb")
 	case "flags":
-		meddle(func() {
-			atomic.StoreUint64(&how.Flags, unix.O_RDONLY)
-			atomic.StoreUint64(&how.Flags, unix.O_WRONLY)
-		})
+		meddle(func() { atomic.StoreUint64(&how.Flags, atomic.LoadUint64(&how.Flags)^unix.O_WRONLY) })
 	case "close":
 		meddle(func() { _ = unix.Close(next) })
 	case "replace":

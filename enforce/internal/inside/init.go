@@ -36,9 +36,12 @@ type process struct {
 func serve() {
 	control := os.NewFile(ControlFD, "control")
 	p := &process{orders: gob.NewDecoder(control), reports: gob.NewEncoder(control)}
-	spareThreads()
+	spareThreads(3)
 	if p.orders.Decode(&p.spec) != nil {
 		return
+	}
+	if p.spec.Gateway {
+		spareThreads(4)
 	}
 	var ready Ready
 	raised, start, started := make(chan error), make(chan struct{}), make(chan int)
@@ -77,6 +80,12 @@ func (p *process) prepare(ready *Ready) (err error) {
 	if !p.spec.HostNetwork {
 		if err := isolateNetwork(); err != nil {
 			return receipt.Errorf("network", "cannot set up the sandbox's network: %w", err).WithHint(hintContainer)
+		}
+	}
+	if p.spec.Gateway {
+		if ready.LinkFD, err = connectGateway(); err != nil {
+			return receipt.Errorf("network", "cannot link the sandbox to its gateway: %w", err).
+				WithHint(`the kernel needs veth devices: try "sudo modprobe veth"; ` + hintContainer)
 		}
 	}
 	if p.spec.Canary {
@@ -152,8 +161,7 @@ func shield() error {
 
 // spareThreads has the runtime make now all the threads it will want, since the command
 // may use up the limit on processes. One of them exits, which is the exit hook's canary.
-func spareThreads() {
-	const spare = 3
+func spareThreads(spare int) {
 	var locked, release sync.WaitGroup
 	locked.Add(spare + 1)
 	release.Add(1)

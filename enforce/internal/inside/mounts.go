@@ -128,7 +128,13 @@ func place(root int, e view.Entry, tree, index int) (err error) {
 	case view.Symlink:
 		return create(root, target, func() error { return unix.Symlinkat(e.Content, root, target) })
 	case view.Text:
-		return create(root, target, func() error { return os.WriteFile(newRoot+e.Path, []byte(e.Content), 0o644) })
+		if e.Guard == "" {
+			return create(root, target, func() error { return os.WriteFile(newRoot+e.Path, []byte(e.Content), 0o644) })
+		}
+		source := staging + "/" + strconv.Itoa(index)
+		if err = os.WriteFile(source, []byte(e.Content), 0o644); err == nil {
+			tree, err = cloneTree(source, e)
+		}
 	case view.Storage:
 		source, mode := staging+"/"+strconv.Itoa(index), uint32(0o700)
 		if e.Path == "/tmp" || e.Path == "/var/tmp" || e.Path == "/dev/shm" {

@@ -11,6 +11,8 @@ import (
 	"github.com/kvitto/kvitto/enforce/internal/view"
 )
 
+var loopback = &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}
+
 // isolateNetwork brings up loopback in the new namespace, and reads back that nothing
 // else is up.
 func isolateNetwork() error {
@@ -19,8 +21,7 @@ func isolateNetwork() error {
 		return err
 	}
 	defer handle.Close()
-	const loopbackIndex = 1
-	if err := handle.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}); err != nil {
+	if err := handle.LinkSetUp(loopback); err != nil {
 		return err
 	}
 	links, err := handle.LinkList()
@@ -28,7 +29,7 @@ func isolateNetwork() error {
 		return err
 	}
 	for _, link := range links {
-		if up := link.Attrs().Flags&net.FlagUp != 0; up != (link.Attrs().Index == loopbackIndex) {
+		if up := link.Attrs().Flags&net.FlagUp != 0; up != (link.Attrs().Index == loopback.Index) {
 			return notInEffect(nil)
 		}
 	}

@@ -32,6 +32,7 @@ type Spec struct {
 	Entries     []view.Entry
 	StorageSize int64 // 0 for the kernel's default
 	HostNetwork bool
+	Gateway     bool
 	Canary      bool
 	TasksFiles  int
 	Streams     [3]Stream
@@ -58,8 +59,8 @@ type Ready struct {
 	LandlockABI int
 	Seccomp     string // digest of the filter
 	IPv6        bool
-	// Descriptors of the init's. MasterFD is 0 without a terminal.
-	StorageFD, MasterFD int
+	// Descriptors of the init's. MasterFD is 0 without a terminal, and LinkFD without a gateway.
+	StorageFD, MasterFD, LinkFD int
 }
 
 // Failure is a wall that could not be raised or did not hold.

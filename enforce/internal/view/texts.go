@@ -4,7 +4,9 @@ package view
 
 import (
 	"fmt"
+	"net/netip"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -14,6 +16,13 @@ import (
 // DenialsFile tells the command what it is refused, so that it does not try to mend that.
 const DenialsFile = "/run/kvitto/denied.txt"
 
+// The gateway answers lookups at GatewayAddress with addresses from GatewayPool, a range that
+// is set aside for benchmarks and that no real host has.
+var (
+	GatewayAddress = netip.AddrFrom4([4]byte{198, 18, 0, 1})
+	GatewayPool    = netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, 0, 0}), 15)
+)
+
 // texts adds the files that kvitto writes itself.
 func (p *planner) texts() {
 	p.add(Entry{Kind: Text, Path: DenialsFile})
@@ -21,11 +30,35 @@ func (p *planner) texts() {
 		p.add(Entry{Kind: Text, Path: "/etc/hosts", Content: "127.0.0.1 localhost " + Hostname + "\n::1 localhost ip6-localhost\n"},
 			Entry{Kind: Text, Path: "/etc/resolv.conf", Content: "# This sandbox has no network.\n"})
 	}
+	if p.policy.Net.Mode == profiles.Gateway {
+		p.replace("/etc/resolv.conf", "nameserver "+GatewayAddress.String()+"\noptions timeout:15 attempts:1\n")
+	}
 	// A directory service cannot be asked from inside, so its user gets a line in the files.
 	if u := p.user; u.Name != "" && !strings.ContainsAny(u.Name+p.Home, ":\n") {
 		p.addAccount("/etc/passwd", u.UID, fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", u.Name, u.UID, u.GID, p.Home))
 		p.addAccount("/etc/group", u.GID, fmt.Sprintf("%s:x:%d:\n", u.Name, u.GID))
 	}
+}
+
+// replace puts a text at a path, even where a grant shows the host's file.
+func (p *planner) replace(path, text string) {
+	e := Entry{Kind: Text, Path: path, Content: text}
+	if kind := p.at(path).Kind; kind == Bind || kind == Symlink {
+		r, err := resolve(path)
+		if e.Path = r.real; p.at(r.real).Kind == Bind {
+			if e.Guard = Protected; err != nil {
+				return
+			}
+		}
+	}
+	p.entries[e.Path] = e
+}
+
+// AddText adds a read-only file to the directory of [DenialsFile], and returns its path.
+func (v *View) AddText(name, text string) string {
+	path := filepath.Join(filepath.Dir(DenialsFile), name)
+	v.entries[path] = Entry{Kind: Text, Path: path, Content: text}
+	return path
 }
 
 func (p *planner) addAccount(file string, id int, account string) {

@@ -26,7 +26,9 @@ const User = 60321
 var Kvitto, Subject string
 
 // Main is a TestMain. It takes the programs from $KVITTO_TEST_BIN, or else builds them.
+// The tests have a network of their own, with nothing but a loopback.
 func Main(m *testing.M) {
+	testenv.Offline()
 	bin, err := os.MkdirTemp("", "kvitto-bin-")
 	Kvitto, Subject = filepath.Join(bin, "kvitto"), filepath.Join(bin, "subject")
 	if err = errors.Join(err, os.Chmod(bin, 0o755)); err == nil && os.Geteuid() == 0 {
@@ -46,7 +48,7 @@ func install(bin string) error {
 	from := os.Getenv("KVITTO_TEST_BIN")
 	if from == "" {
 		build := exec.Command("go", "build", "-o", bin+"/", "github.com/kvitto/kvitto/cmd/kvitto", "github.com/kvitto/kvitto/test/subject")
-		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOPROXY=off"), os.Stderr
 		return build.Run()
 	}
 	return exec.Command("cp", from+"/kvitto", from+"/subject", bin).Run()

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/gateway"
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+func allowVerb() verb {
+	return verb{
+		name: "allow", args: "RUN HOST[:PORT]...", does: "Let a run that is still going reach more hosts",
+		details: `The run must have a gateway, and be your own. Each host is entered in its journal and its
+receipt, and lasts until it ends.
+
+` + aboutRun,
+		examples: []string{"kvitto allow last docs.example.com", "kvitto allow 7f3a db.example.com:5432"},
+		define:   func(*pflag.FlagSet) action { return allow },
+	}
+}
+
+func allow(args []string) error {
+	if len(args) < 2 {
+		return receipt.Errorf("usage", "name a run and a host").WithHint("for example: kvitto allow last docs.example.com")
+	}
+	return withState(func(dirs state.Dirs) error {
+		record, err := dirs.Find(args[0])
+		if err != nil {
+			return err
+		}
+		id := record.Receipt.ID
+		if err := gateway.Allow(dirs, id, args[1:]); err != nil {
+			return err
+		}
+		fmt.Printf("%s may now reach %s\n", inert.Text(id), inert.Command(args[1:]))
+		return nil
+	})
+}

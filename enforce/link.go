@@ -1,0 +1,90 @@
+//go:build linux
+
+package enforce
+
+import (
+	"encoding/binary"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce/internal/inside"
+	"github.com/kvitto/kvitto/enforce/internal/view"
+)
+
+// Link is a sandbox's only way out: a wire to an empty network namespace, in which every
+// address is local and a gateway can listen. It is safe for concurrent use.
+type Link struct {
+	// Resolver is where the command looks names up, and Pool the range that leads to the far end.
+	Resolver netip.Addr
+	Pool     netip.Prefix
+
+	mu      sync.Mutex
+	control *net.UnixConn
+}
+
+// Link returns the link of a raised box, or nil if its network is not the gateway.
+func (b *Box) Link() *Link { return b.link }
+
+func openLink(init *initProcess, fd int) (*Link, error) {
+	fd, err := init.descriptor(fd)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fd), "link")
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	if err != nil {
+		return nil, err
+	}
+	return &Link{Resolver: view.GatewayAddress, Pool: view.GatewayPool, control: conn.(*net.UnixConn)}, nil
+}
+
+// IsNear reports whether an address is the sandbox's own end of the link.
+func (l *Link) IsNear(address netip.Addr) bool { return inside.IsNear(address) }
+
+// Near returns a new, non-blocking socket in the command's namespace.
+func (l *Link) Near(family, kind int) (fd int, err error) {
+	return l.ask(inside.LinkRequest{Family: int32(family), Type: int32(kind)})
+}
+
+// Far returns a new, non-blocking socket at the far end.
+func (l *Link) Far(family, kind int) (fd int, err error) {
+	return l.ask(inside.LinkRequest{Family: int32(family), Type: int32(kind), Far: true})
+}
+
+// Route has a range of addresses lead to the far end. Those without a route are unreachable.
+func (l *Link) Route(to netip.Prefix) error {
+	_, err := l.ask(inside.LinkRequest{Address: to.Addr().As16(), Bits: uint8(to.Bits())})
+	return err
+}
+
+func (l *Link) ask(request inside.LinkRequest) (fd int, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := binary.Write(l.control, binary.NativeEndian, request); err != nil {
+		return -1, err
+	}
+	errno, rights := make([]byte, 1), make([]byte, unix.CmsgSpace(4))
+	_, size, _, _, err := l.control.ReadMsgUnix(errno, rights)
+	switch {
+	case err != nil || request.Type == 0 && errno[0] == 0:
+		return -1, err
+	case errno[0] != 0:
+		return -1, unix.Errno(errno[0])
+	}
+	// With no descriptor free, the kernel drops the one that was sent.
+	messages, err := unix.ParseSocketControlMessage(rights[:size])
+	if err != nil || len(messages) != 1 {
+		return -1, errors.Join(err, unix.EMFILE)
+	}
+	fds, err := unix.ParseUnixRights(&messages[0])
+	if err != nil {
+		return -1, err
+	}
+	return fds[0], nil
+}

@@ -1,0 +1,156 @@
+//go:build linux
+
+package gateway
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/dns/dnsmessage"
+
+	"github.com/kvitto/kvitto/internal/hostrule"
+)
+
+const (
+	dnsPort     = 53
+	mostLookups = 256 // at a time
+)
+
+func (g *Gateway) serveDNS() error {
+	resolver := netip.AddrPortFrom(g.link.Resolver, dnsPort)
+	conn, err := side(g.link.Far).listenUDP(resolver)
+	if err != nil {
+		return err
+	}
+	g.listening.Go(func() {
+		busy := make(chan struct{}, mostLookups)
+		for buffer := make([]byte, 4096); ; {
+			n, from, err := conn.ReadFromUDPAddrPort(buffer)
+			if errors.Is(err, net.ErrClosed) {
+				return
+			} else if err != nil {
+				continue
+			}
+			query, asker := slices.Clone(buffer[:n]), g.log.asking(wireOf(from.Port(), resolver))
+			select {
+			case busy <- struct{}{}:
+				g.working.Go(func() { _, _ = conn.WriteToUDPAddrPort(g.answer(query, asker, false), from); <-busy })
+			default:
+				_, _ = conn.WriteToUDPAddrPort(g.answer(query, asker, true), from)
+			}
+		}
+	})
+	g.onStop(func() { _ = conn.Close() })
+	return nil
+}
+
+// answerStream answers lookups over TCP, each of which comes after its length.
+func (g *Gateway) answerStream(f *flow) {
+	f.saidAll()
+	asker := g.log.asking(wireOf(f.from.Port(), f.to))
+	for !f.full {
+		var length uint16
+		if f.client.SetDeadline(time.Now().Add(firstWords)) != nil || binary.Read(f.client, binary.BigEndian, &length) != nil {
+			return
+		}
+		query := make([]byte, length)
+		if _, err := io.ReadFull(f.client, query); err != nil {
+			return
+		}
+		reply := g.answer(query, asker, false)
+		if _, err := f.client.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...)); err != nil {
+			return
+		}
+	}
+}
+
+// answer journals a query and returns the reply. No byte of the query goes outside: for an
+// allowed name the gateway asks a question of its own.
+func (g *Gateway) answer(query []byte, asker *origin, overloaded bool) []byte {
+	g.log.count()
+	began := time.Now()
+	var parser dnsmessage.Parser
+	var q dnsmessage.Question
+	header, err := parser.Start(query)
+	if err == nil {
+		q, err = parser.Question()
+	}
+	reply := dnsmessage.Message{Header: dnsmessage.Header{ID: header.ID, Response: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true}}
+	var host, rule string
+	if err != nil || header.Response || header.OpCode != 0 || q.Class != dnsmessage.ClassINET {
+		reply.RCode, err = dnsmessage.RCodeFormatError, refusal(wrongProtocol)
+	} else {
+		var body dnsmessage.ResourceBody
+		host, rule, body, err = g.lookUp(q, overloaded)
+		if reply.Questions, reply.RCode = []dnsmessage.Question{q}, replyCode(err); body != nil {
+			reply.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class, TTL: 60}, Body: body}}
+		}
+	}
+	e := outcome("dns", began, err)
+	if e.Host = host; e.Denied == "" {
+		e.Rule = rule
+	}
+	if reply.Questions != nil {
+		e.Protocol = strings.TrimPrefix(q.Type.String(), "Type")
+	}
+	g.log.write(e, asker)
+	packed, _ := reply.Pack() // a name that was read can be written
+	return packed
+}
+
+// lookUp has an address for IPv4 alone, whichever family the real host has. Of other types an
+// allowed name has no records.
+func (g *Gateway) lookUp(q dnsmessage.Question, overloaded bool) (host, rule string, _ dnsmessage.ResourceBody, _ error) {
+	host, ok := hostrule.Host(q.Name.String())
+	if name, madeUp := g.names.nameOf(reversed(host)); madeUp && q.Type == dnsmessage.TypePTR {
+		return name, g.permits(name, hostrule.AnyPort), &dnsmessage.PTRResource{PTR: dnsmessage.MustNewName(name + ".")}, nil
+	}
+	if ok {
+		rule = g.permits(host, hostrule.AnyPort)
+	}
+	switch {
+	case rule == "":
+		return strings.TrimSuffix(host, "."), "", nil, refusal(notAllowed)
+	case q.Type != dnsmessage.TypeA:
+		return host, rule, nil, nil
+	case overloaded:
+		return host, rule, nil, refusal(overLimit)
+	}
+	allowed, _ := hostrule.Parse(rule)
+	if _, err := g.upstream.route(g.ctx, host, allowed.Port); err != nil {
+		return host, rule, nil, err
+	}
+	address, err := g.names.addressOf(host)
+	if err != nil {
+		return host, rule, nil, err
+	}
+	return host, rule, &dnsmessage.AResource{A: address.As4()}, nil
+}
+
+// reversed returns the address that a name under in-addr.arpa stands for, if any.
+func reversed(name string) (address netip.Addr) {
+	if digits, ok := strings.CutSuffix(name, ".in-addr.arpa"); ok {
+		parts := strings.Split(digits, ".")
+		slices.Reverse(parts)
+		address, _ = netip.ParseAddr(strings.Join(parts, "."))
+	}
+	return address
+}
+
+// replyCode says "no such name" for a refusal, since resolvers retry any other.
+func replyCode(err error) dnsmessage.RCode {
+	rule, refused := errors.AsType[refusal](err)
+	switch {
+	case err == nil:
+		return dnsmessage.RCodeSuccess
+	case refused && rule != overLimit, errorName(err) == "EAI_NONAME":
+		return dnsmessage.RCodeNameError
+	}
+	return dnsmessage.RCodeServerFailure
+}

@@ -1,0 +1,267 @@
+//go:build linux
+
+// Package gateway is a sandbox's only way out.
+//
+// It answers lookups of allowed names with made-up addresses, and accepts connections to those
+// at the far end of the sandbox's link. It then looks the name up outside, checks the answer,
+// and dials what it checked. Plain HTTP is read request by request. TLS is passed on unopened
+// once its SNI is checked, unless the host has a secret or rules on requests.
+//
+// If the gateway stops, nothing passes: the link leads nowhere else.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce"
+	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/hostrule"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Name is the observer's name in a receipt.
+const Name = "gateway"
+
+const (
+	mostConnections = 4096
+	// lastWords is how long what a dead tree has sent gets to leave.
+	lastWords = 2 * time.Second
+)
+
+// The rules that a refusal names.
+const (
+	notAllowed     = "net.not_allowed"
+	privateAddress = "net.private_address"
+	nameMismatch   = "net.name_mismatch"
+	wrongProtocol  = "net.wrong_protocol"
+	wrongRequest   = "net.request_not_allowed"
+	secretInClear  = "net.secret_without_tls"
+	overLimit      = "net.limit"
+)
+
+// refusal is an error that names the rule which forbids something.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+// Config is what a gateway needs to know before there is a sandbox.
+type Config struct {
+	Policy *profiles.Policy
+	// User owns the gateway's sockets, and its files and helpers are opened as that user.
+	User *caller.User
+	Dirs state.Dirs
+	// Environ is the caller's, which may hold secrets and name a proxy.
+	Environ []string
+	// Writable reports whether the command can change a path of the host.
+	Writable func(path string) bool
+}
+
+// Gateway serves one sandbox.
+type Gateway struct {
+	Config
+	upstream  *upstream
+	requests  []hostrule.Request
+	secrets   []*secret
+	authority *authority // nil if no host's TLS is ended
+
+	link  *enforce.Link
+	log   *logbook
+	names *names
+	slots chan struct{} // one for each open connection
+
+	ctx       context.Context // ends when all is to be cut off
+	cancel    context.CancelFunc
+	listening sync.WaitGroup
+	sending   sync.WaitGroup // connections whose client may still have something to say
+	working   sync.WaitGroup
+
+	mu        sync.RWMutex
+	rules     []hostrule.Rule
+	added     []receipt.AddedHost
+	far, near map[uint16]bool // the ports that are served at each end
+	stoppers  []func()
+	stopped   bool
+}
+
+// New reads the roots and the secrets, and opens nothing.
+func New(c Config) (_ *Gateway, err error) {
+	g := &Gateway{Config: c, far: map[uint16]bool{}, near: map[uint16]bool{}, slots: make(chan struct{}, connectionLimit())}
+	g.ctx, g.cancel = context.WithCancel(context.Background())
+	for _, text := range c.Policy.Net.Requests {
+		r, _ := hostrule.ParseRequest(text) // the policy has checked it
+		g.requests = append(g.requests, r)
+	}
+	if g.upstream, err = newUpstream(&g.Config); err != nil {
+		return nil, err
+	}
+	if g.secrets, err = loadSecrets(g.ctx, &g.Config); err != nil {
+		return nil, err
+	}
+	if len(g.secrets)+len(g.requests) > 0 {
+		if g.authority, err = newAuthority(); err != nil {
+			return nil, err
+		}
+	}
+	return g, nil
+}
+
+// connectionLimit leaves descriptors for the record, whatever the command opens. A tunnel
+// takes two sockets and two pipes.
+func connectionLimit() int {
+	const reserved, each = 256, 6
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // it cannot fail with a good pointer
+	return int(min(mostConnections, (max(limit.Cur, 2*reserved)-reserved)/each))
+}
+
+// Start serves a sandbox. id is its run's, and tell is shown each refusal at once.
+func (g *Gateway) Start(id string, link *enforce.Link, journal *receipt.Journal, tell func(*receipt.Event)) error {
+	classes := g.Policy.Observe.Classes
+	g.link, g.names = link, newNames(link.Pool)
+	g.log = newLogbook(journal, slices.Contains(classes, receipt.Egress), slices.Contains(classes, receipt.Net), tell)
+	for _, spot := range []receipt.BlindSpot{receipt.TunnelContent, receipt.DomainFronting, receipt.UnservedPorts} {
+		journal.Admit(receipt.Egress, spot)
+	}
+	if len(g.secrets) > 0 {
+		journal.Admit(receipt.Egress, receipt.SecretEcho)
+	}
+	if err := errors.Join(g.serveDNS(), g.serveFar(dnsPort)); err != nil {
+		return receipt.Errorf("gateway", "cannot start the gateway: %w", err).WithHint("raise the limit on open files, or run kvitto outside any container")
+	}
+	if err := g.servePorts(); err != nil {
+		return err
+	}
+	for _, rule := range hostrule.ParseAll(g.Policy.Net.Allow) {
+		if err := g.open(rule); err != nil {
+			return err
+		}
+	}
+	return g.serveControl(id)
+}
+
+// open makes what a rule names reachable.
+func (g *Gateway) open(rule hostrule.Rule) (err error) {
+	address, notAddress := netip.ParseAddr(rule.Host)
+	switch {
+	case rule.Host == "localhost" || address.IsLoopback():
+		err = g.serveNear(rule.Port, g.connection)
+	case rule.Host == "*":
+		err = errors.Join(g.link.Route(netip.PrefixFrom(netip.IPv4Unspecified(), 0)), g.serveFar(rule.Port))
+	case notAddress == nil:
+		err = errors.Join(g.link.Route(netip.PrefixFrom(address, address.BitLen())), g.serveFar(rule.Port))
+	default:
+		err = g.serveFar(rule.Port)
+	}
+	if err != nil {
+		return receipt.Errorf("gateway", "cannot open the way to %s: %w", rule, err).WithHint("name the host, and not its address")
+	}
+	if rule.Host[0] == '*' {
+		g.log.journal.Admit(receipt.Egress, receipt.WildcardLabels)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.rules = append(g.rules, rule)
+	return nil
+}
+
+// permits returns the rule that allows a host, or "".
+func (g *Gateway) permits(host string, port uint16) string {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	if rule, found := hostrule.Best(g.rules, host, port); found {
+		return rule.String()
+	}
+	return ""
+}
+
+// inspects reports whether a host's requests must be read, and so its TLS ended.
+func (g *Gateway) inspects(host string, port uint16) bool {
+	return slices.ContainsFunc(g.requests, func(r hostrule.Request) bool { return r.Matches(host, port) }) ||
+		slices.ContainsFunc(g.secrets, func(s *secret) bool { return s.boundTo(host, port) })
+}
+
+// onStop has stop called by [Gateway.Stop], or at once if that has been called.
+func (g *Gateway) onStop(stop func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.stopped {
+		stop()
+		return
+	}
+	g.stoppers = append(g.stoppers, stop)
+}
+
+// Stop passes on what a dead tree has already sent, and then ends every connection.
+func (g *Gateway) Stop() {
+	g.mu.Lock()
+	stoppers := g.stoppers
+	g.stopped, g.stoppers = true, nil
+	g.mu.Unlock()
+	for _, stop := range stoppers {
+		stop()
+	}
+	g.listening.Wait()
+	sent := make(chan struct{})
+	go func() { g.sending.Wait(); close(sent) }()
+	select {
+	case <-sent:
+	case <-time.After(lastWords):
+	}
+	g.cancel()
+	g.working.Wait()
+}
+
+// Settle closes the gateway's ledger and completes the receipt's account of the network. The
+// gateway must be stopped, and the kernel's last event witnessed.
+func (g *Gateway) Settle(applied *receipt.Network) {
+	g.log.settle()
+	if applied.Added, applied.Proxies = g.added, g.upstream.usedProxies(); len(applied.Proxies) > 0 {
+		g.log.journal.Admit(receipt.Egress, receipt.ProxyResolution)
+	}
+}
+
+// Witness gives one of the kernel's events its host, and notes who made the call.
+func (g *Gateway) Witness(e *receipt.Event) {
+	if e.Class != receipt.Net || e.Op == "bind" {
+		return
+	}
+	peer, err := netip.ParseAddrPort(e.Peer)
+	if err != nil {
+		return
+	}
+	g.mu.RLock()
+	far, near := g.far[peer.Port()], g.near[peer.Port()]
+	g.mu.RUnlock()
+	if isLocal(peer.Addr()) && !near || e.Error == "ENETUNREACH" {
+		return
+	}
+	if name, ok := g.names.nameOf(peer.Addr()); ok {
+		e.Host, e.Port = name, int(peer.Port())
+	}
+	if !far && !near && e.Op == "connect" && e.Error != "" && !g.link.IsNear(peer.Addr()) {
+		e.Denied = notAllowed
+	} else if e.Error != "ECONNREFUSED" {
+		g.log.witness(wireOf(e.LocalPort, peer), e.PID)
+	}
+}
+
+// isLocal reports whether a connection to the address goes to the loopback.
+func isLocal(address netip.Addr) bool { return address.IsLoopback() || address.IsUnspecified() }
+
+func addressOf(a net.Addr) netip.AddrPort {
+	var whole netip.AddrPort
+	if ip, ok := a.(interface{ AddrPort() netip.AddrPort }); ok {
+		whole = ip.AddrPort()
+	}
+	return netip.AddrPortFrom(whole.Addr().Unmap().WithZone(""), whole.Port())
+}

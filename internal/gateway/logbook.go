@@ -1,0 +1,212 @@
+//go:build linux
+
+package gateway
+
+import (
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const (
+	// The kernel's events come in batches. One that is later than witnessWait is not waited for.
+	batchWait, witnessWait = 120 * time.Millisecond, 2 * time.Second
+	// portReuse is how long after one process's call a port is not taken for another's.
+	portReuse = 5 * time.Second
+
+	mostQueued, mostCalls = 8192, 1 << 16
+)
+
+// wire is what both witnesses know of a call: the caller's port, and where it went.
+type wire struct {
+	port uint16
+	to   netip.AddrPort
+}
+
+func wireOf(port uint16, to netip.AddrPort) wire {
+	if isLocal(to.Addr()) {
+		to = netip.AddrPortFrom(netip.Addr{}, to.Port())
+	}
+	return wire{port, to}
+}
+
+// call is what the kernel has said of a wire.
+type call struct {
+	pid       int // 0 if it may be either of two
+	unclaimed int
+	at        time.Time
+}
+
+// origin is the process behind a connection or a lookup, once the kernel has named it.
+type origin struct {
+	wire
+	at            time.Time
+	stream, known bool
+	pid           int
+}
+
+type entry struct {
+	event  *receipt.Event // nil if only the origin is to be found
+	origin *origin
+}
+
+// logbook journals the gateway's events, each with its process, and holds each connection
+// against the kernel's.
+type logbook struct {
+	journal       *receipt.Journal
+	on, witnessed bool // the classes egress and net
+	tell          func(*receipt.Event)
+	seen          atomic.Uint64
+
+	mu           sync.Mutex
+	calls, older map[wire]*call
+	queue        []entry
+	late         []*origin // connections that were given up waiting for
+	unwitnessed  uint64
+	timer        *time.Timer // nil while the queue is empty
+}
+
+func newLogbook(journal *receipt.Journal, on, witnessed bool, tell func(*receipt.Event)) *logbook {
+	return &logbook{journal: journal, on: on, witnessed: witnessed, tell: tell, calls: map[wire]*call{}}
+}
+
+// count comes before any step that can fail, and one write must follow it.
+func (l *logbook) count() { l.seen.Add(1) }
+
+func (l *logbook) asking(w wire) *origin {
+	return &origin{wire: w, at: time.Now(), known: !l.witnessed}
+}
+
+// accepted notes a connection that the kernel must have seen too.
+func (l *logbook) accepted(w wire) *origin {
+	o := l.asking(w)
+	o.stream = true
+	l.enqueue(entry{origin: o})
+	return o
+}
+
+func (l *logbook) write(e *receipt.Event, o *origin) {
+	if e.Denied != "" {
+		l.tell(e)
+	}
+	if l.on {
+		l.enqueue(entry{e, o})
+	}
+}
+
+func (l *logbook) enqueue(e entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.queue = append(l.queue, e)
+	l.release(false)
+}
+
+func (l *logbook) witness(w wire, pid int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c, now := l.find(w), time.Now()
+	switch {
+	case c == nil:
+		c = &call{pid: pid}
+	case c.pid != pid && now.Sub(c.at) < portReuse:
+		c.pid = 0
+	default:
+		c.pid = pid
+	}
+	c.unclaimed, c.at = c.unclaimed+1, now
+	if l.calls[w] = c; len(l.calls) >= mostCalls {
+		l.retryLate(false)
+		l.calls, l.older = map[wire]*call{}, l.calls
+	}
+}
+
+func (l *logbook) find(w wire) *call {
+	if c := l.calls[w]; c != nil {
+		return c
+	}
+	return l.older[w]
+}
+
+// identify reports whether the kernel has told of the origin's call.
+func (l *logbook) identify(o *origin, last bool) bool {
+	if o == nil || o.known {
+		return true
+	}
+	switch c := l.find(o.wire); {
+	case c == nil:
+	case o.stream && c.unclaimed > 0:
+		c.unclaimed--
+		o.pid, o.known = c.pid, true
+	// One call serves many datagrams, so only its time tells it from an earlier user of the port.
+	case !o.stream && o.at.Sub(c.at) < portReuse && (last || time.Since(o.at) > batchWait):
+		o.pid, o.known = c.pid, true
+	}
+	return o.known
+}
+
+// release journals, in order, the events that need wait no longer.
+func (l *logbook) release(last bool) {
+	for len(l.queue) > 0 {
+		e := l.queue[0]
+		if !l.identify(e.origin, last) {
+			if !last && len(l.queue) < mostQueued && time.Since(e.origin.at) < witnessWait {
+				break
+			} else if e.event == nil {
+				l.giveUp(e.origin)
+			}
+		}
+		if l.queue[0], l.queue = (entry{}), l.queue[1:]; e.event != nil {
+			if e.origin != nil {
+				e.event.PID = e.origin.pid
+			}
+			l.journal.Append(e.event)
+		}
+	}
+	if len(l.queue) > 0 && l.timer == nil {
+		l.timer = time.AfterFunc(batchWait/2, func() {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.timer = nil
+			l.release(false)
+		})
+	}
+}
+
+func (l *logbook) giveUp(o *origin) {
+	if len(l.late) >= mostCalls {
+		l.retryLate(true)
+	}
+	l.late = append(l.late, o)
+}
+
+// retryLate looks again for the connections that had no witness, and for the last time counts them.
+func (l *logbook) retryLate(last bool) {
+	l.late = slices.DeleteFunc(l.late, func(o *origin) bool {
+		if l.identify(o, true) {
+			return true
+		}
+		// A socket that is reset before its connect returns has already lost its port.
+		if c := l.find(wire{0, o.to}); last && c != nil && c.unclaimed > 0 {
+			c.unclaimed--
+		} else if last {
+			l.unwitnessed++
+		}
+		return last
+	})
+}
+
+func (l *logbook) settle() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.release(true)
+	if l.retryLate(true); l.unwitnessed > 0 {
+		l.journal.AddGap(receipt.Net, receipt.Gap{Reason: receipt.Unwitnessed, Count: new(l.unwitnessed)})
+	}
+	if l.on {
+		l.journal.Saw(receipt.Egress, l.seen.Load())
+	}
+}

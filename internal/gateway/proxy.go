@@ -1,0 +1,126 @@
+//go:build linux
+
+package gateway
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/kvitto/kvitto/internal/hostrule"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+func getenv(environ []string, name string) string {
+	for _, entry := range environ {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+// proxyChoice returns what picks the proxy for a host, or none. Port 80 goes by HTTP_PROXY, and
+// every other by HTTPS_PROXY.
+func proxyChoice(setting string, environ []string) (func(host string, port uint16) *url.URL, error) {
+	either := func(name string) string { return cmp.Or(getenv(environ, name), getenv(environ, strings.ToLower(name))) }
+	c := httpproxy.Config{HTTPProxy: cmp.Or(setting, either("HTTP_PROXY")), HTTPSProxy: cmp.Or(setting, either("HTTPS_PROXY")), NoProxy: either("NO_PROXY")}
+	if setting == "none" || c.HTTPProxy+c.HTTPSProxy == "" {
+		return func(string, uint16) *url.URL { return nil }, nil
+	}
+	for name, text := range map[string]string{"HTTP_PROXY": c.HTTPProxy, "HTTPS_PROXY": c.HTTPSProxy} {
+		if text != "" && !strings.Contains(text, "://") {
+			text = "http://" + text
+		}
+		if u, err := url.Parse(text); text != "" && (err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https") {
+			return nil, receipt.Errorf("gateway", "$%s is not an http or https URL", name).
+				WithHint("give one with --upstream-proxy, or use --upstream-proxy none")
+		}
+	}
+	choose := c.ProxyFunc()
+	return func(host string, port uint16) *url.URL {
+		target := &url.URL{Scheme: map[bool]string{true: "http", false: "https"}[port == 80], Host: hostrule.Rule{Host: host, Port: port}.String()}
+		proxy, _ := choose(target) // it fails only under CGI
+		return proxy
+	}, nil
+}
+
+// dialProxy dials a proxy wherever it is: the user has named it.
+func (u *upstream) dialProxy(ctx context.Context, proxy *url.URL) (net.Conn, error) {
+	host, _ := hostrule.Host(proxy.Hostname())
+	port, _ := strconv.ParseUint(cmp.Or(proxy.Port(), map[string]string{"http": "80", "https": "443"}[proxy.Scheme]), 10, 16)
+	u.mu.Lock()
+	if name := (hostrule.Rule{Host: host, Port: uint16(port)}).String(); !slices.Contains(u.proxies, name) {
+		u.proxies = append(u.proxies, name)
+	}
+	u.mu.Unlock()
+	addresses, err := u.pins[host], error(nil)
+	if addresses == nil {
+		addresses, err = u.resolve(ctx, host)
+	}
+	if err == nil {
+		var conn *net.TCPConn
+		if conn, err = u.socket.dial(ctx, addresses, uint16(port)); err == nil {
+			return conn, nil
+		}
+	}
+	return nil, failure{"EPROXY", fmt.Errorf("cannot reach the upstream proxy: %w", err)}
+}
+
+func (u *upstream) usedProxies() []string {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return slices.Sorted(slices.Values(u.proxies))
+}
+
+// dialThrough has a proxy connect to the target.
+func (u *upstream) dialThrough(ctx context.Context, proxy *url.URL, target string) (net.Conn, error) {
+	conn, err := u.dialProxy(ctx, proxy)
+	if err != nil {
+		return nil, err
+	}
+	if proxy.Scheme == "https" {
+		conn = tls.Client(conn, &tls.Config{ServerName: proxy.Hostname(), RootCAs: u.roots()})
+	}
+	_ = conn.SetDeadline(time.Now().Add(firstWords))
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if err := askToConnect(conn, proxy.User, target); err != nil {
+		_ = conn.Close()
+		return nil, failure{"EPROXY", fmt.Errorf("the upstream proxy did not connect: %w", err)}
+	}
+	return conn, conn.SetDeadline(time.Time{})
+}
+
+func askToConnect(conn net.Conn, user *url.Userinfo, target string) error {
+	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: target}, Host: target, Header: http.Header{"User-Agent": {"kvitto"}}}
+	if user != nil {
+		password, _ := user.Password()
+		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+	}
+	if err := request.Write(conn); err != nil {
+		return err
+	}
+	response, err := http.ReadResponse(bufio.NewReader(byteByByte{io.LimitReader(conn, mostHead)}), request)
+	if err == nil && response.StatusCode/100 != 2 {
+		return fmt.Errorf("it answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	}
+	return err
+}
+
+// byteByByte keeps a buffer from reading past the proxy's answer, into the server's first words.
+type byteByByte struct{ io.Reader }
+
+func (b byteByByte) Read(p []byte) (int, error) { return b.Reader.Read(p[:min(len(p), 1)]) }

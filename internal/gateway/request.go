@@ -1,0 +1,249 @@
+//go:build linux
+
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/kvitto/kvitto/internal/hostrule"
+)
+
+// exchange is one request and its response.
+type exchange struct {
+	*session
+	in      *http.Request
+	rule    string
+	swapped []*secret
+	masks   masks
+
+	status         int
+	err            error
+	sent, received atomic.Int64 // of the bodies
+}
+
+func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !s.enter() {
+		panic(http.ErrAbortHandler)
+	}
+	defer s.handlers.Done()
+	s.g.log.count()
+	x := &exchange{session: s, in: r, rule: s.rule}
+	// Deferred, since a response that breaks off ends in a panic.
+	defer x.journal(time.Now())
+	if x.err = x.judge(); x.err == nil {
+		x.swapped, x.err = s.g.swap(r.Header, s.host, s.to.Port(), s.secure)
+	}
+	x.masks = s.g.masksFor(s.host)
+	if x.err != nil {
+		x.fail(w, r, x.err)
+		return
+	}
+	x.forward(w)
+}
+
+func (x *exchange) isWebSocket() bool {
+	return httpguts.HeaderValuesContainsToken(x.in.Header["Connection"], "upgrade") && strings.EqualFold(x.in.Header.Get("Upgrade"), "websocket")
+}
+
+// judge returns why the request may not go on.
+func (x *exchange) judge() error {
+	r, port := x.in, x.to.Port()
+	if name, ok := hostOf(r.Host, port); !ok || !x.g.fits(x.flow, name) {
+		return refusal(nameMismatch)
+	}
+	if r.Method == http.MethodConnect || r.URL.Opaque != "" {
+		return refusal(wrongProtocol)
+	}
+	rules := slices.DeleteFunc(slices.Clone(x.g.requests), func(rule hostrule.Request) bool { return !rule.Matches(x.host, port) })
+	if len(rules) == 0 {
+		return nil
+	}
+	methods := []string{r.Method}
+	if x.isWebSocket() && r.Method == http.MethodGet {
+		methods[0] = hostrule.WebSocket
+	}
+	// Many servers take these for the method.
+	for _, name := range []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"} {
+		methods = append(methods, r.Header[name]...)
+	}
+	for _, method := range slices.Backward(append(methods, r.URL.Query()["_method"]...)) {
+		i := slices.IndexFunc(rules, func(rule hostrule.Request) bool { return rule.Admits(method, r.URL.EscapedPath()) })
+		if i < 0 {
+			return refusal(wrongRequest)
+		}
+		x.rule = rules[i].String()
+	}
+	// And some take these for the path.
+	if r.Header["X-Original-Url"] != nil || r.Header["X-Rewrite-Url"] != nil {
+		return refusal(wrongRequest)
+	}
+	return nil
+}
+
+// hostOf returns the host in a Host header, and whether any port there is the connection's.
+func hostOf(header string, port uint16) (string, bool) {
+	if i := strings.LastIndexByte(header, ':'); i > strings.LastIndexByte(header, ']') {
+		return header[:i], header[i+1:] == "" || header[i+1:] == strconv.Itoa(int(port))
+	}
+	return header, true
+}
+
+func (x *exchange) forward(w http.ResponseWriter) {
+	// The server's own headers are passed on, and none is made up.
+	w.Header()["Date"], w.Header()["Content-Type"] = nil, nil
+	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 is so already
+	if !x.isWebSocket() {
+		// After any other upgrade, such as to h2c, requests would pass unread.
+		x.in.Header.Del("Upgrade")
+		x.in.Header.Del("Http2-Settings")
+	}
+	if len(x.masks) > 0 {
+		askForPlain(x.in.Header)
+		defer x.masks.header(w.Header()) // the trailers
+		w = maskedWriter{w, x.masks}
+	}
+	// A client that has sent all may shut its side and still wait for the answer, which net/http
+	// takes for its leaving. One that is gone is noticed at the first write.
+	ctx := x.in.Context()
+	if x.in.ProtoMajor == 1 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(context.WithoutCancel(ctx))
+		defer cancel()
+		defer context.AfterFunc(x.g.ctx, cancel)()
+		defer context.AfterFunc(x.in.Context(), func() { x.afterHangUp(ctx, cancel) })()
+	}
+	(&httputil.ReverseProxy{
+		Rewrite: x.rewrite, ModifyResponse: x.respond, ErrorHandler: x.fail,
+		Transport: x.transport, FlushInterval: -1, BufferPool: buffers{}, ErrorLog: discardLog,
+	}).ServeHTTP(w, x.in.WithContext(ctx))
+}
+
+// afterHangUp gives up on a server that has nothing more for a client that may be gone.
+func (x *exchange) afterHangUp(ctx context.Context, cancel func()) {
+	const quiet = 2 * time.Second
+	time.AfterFunc(politePause, x.saidAll)
+	for before := int64(-1); before != x.received.Load(); {
+		before = x.received.Load()
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(quiet):
+		}
+	}
+	cancel()
+}
+
+func (x *exchange) rewrite(p *httputil.ProxyRequest) {
+	out := p.Out
+	out.URL.Scheme = map[bool]string{true: "https", false: "http"}[x.secure]
+	out.URL.Host, out.URL.User, out.URL.RawQuery = net.JoinHostPort(x.host, strconv.Itoa(int(x.to.Port()))), nil, p.In.URL.RawQuery
+	if out.Body != nil {
+		out.Body = &meteredBody{ReadCloser: out.Body, count: &x.sent}
+	}
+	// ReverseProxy has taken these out. A server that believes them could be sent elsewhere by
+	// the two that name a host.
+	for _, name := range []string{"X-Forwarded-For", "X-Forwarded-Proto"} {
+		if values := p.In.Header[name]; values != nil {
+			out.Header[name] = values
+		}
+	}
+}
+
+func (x *exchange) respond(r *http.Response) error {
+	if x.status = r.StatusCode; r.StatusCode == http.StatusUnauthorized {
+		for _, s := range x.swapped {
+			s.doubt()
+		}
+	}
+	writer, upgraded := r.Body.(io.Writer)
+	if len(x.masks) > 0 {
+		if err := x.masks.response(r); err != nil {
+			return err
+		}
+	}
+	body := &meteredBody{ReadCloser: r.Body, count: &x.received}
+	if r.Body = body; upgraded {
+		r.Body = &upgradedBody{body, writer, &x.sent}
+	}
+	return nil
+}
+
+// fail answers in the server's place, with the cause.
+func (x *exchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
+	x.err = err
+	status, text := http.StatusBadGateway, fmt.Sprintf("kvitto: the gateway got no usable answer from %s: %v", x.host, err)
+	if rule, refused := errors.AsType[refusal](err); refused {
+		status, text = http.StatusForbidden, fmt.Sprintf("kvitto: the sandbox's policy refuses this request (%s). It cannot be changed from inside.", rule)
+	}
+	http.Error(w, x.masks.text(text), status)
+}
+
+func (x *exchange) journal(began time.Time) {
+	const longestPath, longestMethod = 4096, 32
+	broken := recover()
+	if broken != nil && x.err == nil {
+		x.err = failure{"ECONNABORTED", io.ErrUnexpectedEOF}
+	}
+	e, path := x.event("request", began, x.err), x.in.URL.EscapedPath()
+	if e.Denied == "" {
+		e.Rule = x.rule
+	}
+	e.Method, e.Path, e.Truncated = x.in.Method[:min(len(x.in.Method), longestMethod)], path[:min(len(path), longestPath)], len(path) > longestPath
+	e.Protocol, e.Status, e.Sent, e.Received = x.protocol, x.status, new(int(x.sent.Load())), new(int(x.received.Load()))
+	if name, ok := hostOf(x.in.Host, x.to.Port()); !ok || !strings.EqualFold(strings.Trim(name, "[]."), x.host) {
+		claim(e, x.in.Host)
+	}
+	for _, s := range x.swapped {
+		e.Secrets = append(e.Secrets, s.name)
+	}
+	if x.g.log.write(e, x.origin); broken != nil {
+		panic(broken)
+	}
+}
+
+type meteredBody struct {
+	io.ReadCloser
+	count *atomic.Int64
+}
+
+func (b *meteredBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.count.Add(int64(n))
+	return n, err
+}
+
+// upgradedBody is a WebSocket, which is written to as well.
+type upgradedBody struct {
+	io.ReadCloser
+	server io.Writer
+	count  *atomic.Int64
+}
+
+func (b *upgradedBody) Write(p []byte) (int, error) {
+	n, err := b.server.Write(p)
+	b.count.Add(int64(n))
+	return n, err
+}
+
+const bufferSize = 128 << 10
+
+var bufferPool = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+type buffers struct{}
+
+func (buffers) Get() []byte  { return bufferPool.Get().(*[bufferSize]byte)[:] }
+func (buffers) Put(b []byte) { bufferPool.Put((*[bufferSize]byte)(b)) }

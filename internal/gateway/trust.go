@@ -1,0 +1,147 @@
+//go:build linux
+
+package gateway
+
+import (
+	"bytes"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+
+	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// systemBundles are where distributions keep their roots.
+var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+
+// bundleVariables each make some clients trust a PEM file: OpenSSL and all on it, Go, and
+// those that bring roots of their own.
+var bundleVariables = []string{
+	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS", "DENO_CERT",
+	"CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "NIX_SSL_CERT_FILE",
+}
+
+func readRoots(path string) ([]byte, error) {
+	const largest = 8 << 20
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, largest+1))
+	if len(data) > largest {
+		return nil, errors.New("it is over the limit of 8 MiB")
+	}
+	return bytes.TrimPrefix(data, []byte("\ufeff")), err
+}
+
+// certificates returns those in a PEM file, unparsed, and leaves out any key beside them.
+func certificates(data []byte) (all [][]byte) {
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			all = append(all, block.Bytes)
+		}
+	}
+	return all
+}
+
+// upstreamRoots reads the policy's roots now, and the system's when they are first needed.
+func upstreamRoots(c *Config) (func() *x509.CertPool, error) {
+	var extra []*x509.Certificate
+	for _, path := range c.Policy.Net.UpstreamCA {
+		var data []byte
+		var roots []*x509.Certificate
+		err := c.User.Do(func() (err error) { data, err = readRoots(path); return err })
+		if found := certificates(data); len(found) > 0 {
+			data = bytes.Join(found, nil)
+		}
+		if err == nil {
+			if roots, _ = x509.ParseCertificates(data); len(roots) == 0 {
+				err = errors.New("it holds no certificate that can be read, as PEM or DER")
+			}
+		}
+		if err != nil {
+			return nil, receipt.Errorf("gateway", "cannot use the roots in %s: %w", path, err).
+				WithHint("--upstream-ca takes a file with -----BEGIN CERTIFICATE----- in it, saved as ASCII or UTF-8")
+		}
+		extra = append(extra, roots...)
+	}
+	return sync.OnceValue(func() *x509.CertPool {
+		pool := x509.NewCertPool()
+		_ = c.User.Do(func() error {
+			if system, err := x509.SystemCertPool(); err == nil {
+				pool = system
+			}
+			return nil
+		})
+		for _, root := range extra {
+			pool.AddCert(root)
+		}
+		return pool
+	}), nil
+}
+
+// Environment returns the command's environment with a placeholder for each secret, and with
+// trust in the run's CA beside the roots that it would have had. addFile gives the command a file.
+func (g *Gateway) Environment(env []string, addFile func(name string, content []byte) string, shows func(path string) bool) ([]string, error) {
+	set := func(name, value string) {
+		env = append(slices.DeleteFunc(env, func(e string) bool { return strings.HasPrefix(e, name+"=") }), name+"="+value)
+	}
+	for _, s := range g.secrets {
+		// The value may be passed under another name as well.
+		for i, entry := range env {
+			if name, value, _ := strings.Cut(entry, "="); value == s.values[0] || len(s.values[0]) >= 8 {
+				env[i] = name + "=" + strings.ReplaceAll(value, s.values[0], s.placeholder())
+			}
+		}
+		set(s.name, s.placeholder())
+	}
+	if g.authority == nil {
+		return env, nil
+	}
+	roots := [][]byte{g.authority.root.Leaf.Raw}
+	_ = g.User.Do(func() error { roots = append(roots, rootsInside(env, shows)...); return nil })
+	var bundle []byte
+	var entries []pkcs12.TrustStoreEntry
+	for i, der := range roots {
+		bundle = append(bundle, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
+		entries = append(entries, pkcs12.TrustStoreEntry{Cert: &x509.Certificate{Raw: der}, FriendlyName: strconv.Itoa(i)})
+	}
+	store, err := pkcs12.Passwordless.EncodeTrustStoreEntries(entries, "")
+	if err != nil {
+		return nil, err
+	}
+	path := addFile("ca.pem", bundle)
+	for _, name := range bundleVariables {
+		set(name, path)
+	}
+	set("JAVA_TOOL_OPTIONS", strings.TrimSpace("-Djavax.net.ssl.trustStore="+addFile("ca.p12", store)+" "+getenv(env, "JAVA_TOOL_OPTIONS")))
+	return env, nil
+}
+
+// rootsInside returns the system's roots, and those that the command was told of and can read.
+func rootsInside(env []string, shows func(path string) bool) (all [][]byte) {
+	var files []string
+	if i := slices.IndexFunc(systemBundles, func(path string) bool { _, err := os.Stat(path); return err == nil }); i >= 0 {
+		files = append(files, systemBundles[i])
+	}
+	for _, name := range bundleVariables {
+		if path := getenv(env, name); strings.HasPrefix(path, "/") && shows(path) && !slices.Contains(files, path) {
+			files = append(files, path)
+		}
+	}
+	for _, path := range files {
+		data, _ := readRoots(path) // the command could not have read it either
+		all = append(all, certificates(data)...)
+	}
+	return all
+}
