@@ -36,6 +36,7 @@ type drive struct {
 	env, args       []string
 	// settings are files in the user's real home.
 	settings map[string]string
+	profile  string // more TOML
 }
 
 func drives() map[string]drive {
@@ -96,7 +97,7 @@ func agent(h *rig.Host, name string, flags []string, args ...string) *rig.Run {
 	return h.Agent(name, slices.Concat([]string{"--limit", "wall=2m"}, flags, []string{"--"}, args)...)
 }
 
-// withMock runs the agent under the mock. A script of the agent's name comes first in PATH,
+// withMock prepares a run of the agent under the mock. A script of the agent's name comes first in PATH,
 // starts the mock, and has it start what kvitto would have.
 func withMock(h *rig.Host, name string, d drive) *rig.Run {
 	dir := h.Mkdir(h.Dir + "/mock")
@@ -109,19 +110,19 @@ func withMock(h *rig.Host, name string, d drive) *rig.Run {
 	}
 	arguments := strings.ReplaceAll(d.arguments, "$W", h.Workspace)
 	h.Write(dir+"/"+name, fmt.Sprintf("#!/bin/sh\nPATH=${PATH#*:}\nexec %s/mock %s %s '%s' %s \"$@\"\n", dir, address, d.tool, arguments, name))
-	profile := h.Write(dir+"/mock.toml", fmt.Sprintf("fs.read = [%q]\nenv.path = [%[1]q]\n", dir))
+	profile := h.Write(dir+"/mock.toml", fmt.Sprintf("fs.read = [%q]\nenv.path = [%[1]q]\n", dir)+d.profile)
 	for file, content := range d.settings {
 		h.Write(h.Home+"/"+file, content)
 	}
 	h.Env = append(h.Env, d.env...)
-	return agent(h, name, []string{"--profile", profile}, d.args...).Start().Wait()
+	return agent(h, name, []string{"--profile", profile}, d.args...)
 }
 
 func TestAnAgentWritesAFileThroughAToolCall(t *testing.T) {
 	for name, d := range drives() {
 		t.Run(name, func(t *testing.T) {
 			h := newHost(t, name)
-			r := withMock(h, name, d).OK()
+			r := withMock(h, name, d).Start().Wait().OK()
 			if !h.Exists("out.txt") || h.Read("out.txt") != written || !strings.Contains(r.Stdout, model.Text) {
 				t.Fatalf("the file is not written, or the agent did not finish\nstdout: %s\nstderr: %s", r.Stdout, r.Stderr)
 			}
@@ -180,7 +181,7 @@ func TestSettingsSavedByRenameLastInTheirProjectAlone(t *testing.T) {
 func TestCodexWithItsOwnSandboxFailsWithARecipe(t *testing.T) {
 	h, d := newHost(t, "codex"), drives()["codex"]
 	d.args = []string{"exec", "--sandbox", "workspace-write", "Write the file."}
-	r := withMock(h, "codex", d).Complete()
+	r := withMock(h, "codex", d).Start().Wait().Complete()
 	r.Mentions(receipt.Syscall, "refused clone kernel EPERM seccomp")
 	if h.Exists("out.txt") || !strings.Contains(r.Stderr, recipe) {
 		t.Errorf("stderr: %s", r.Stderr)
