@@ -45,7 +45,8 @@ func TestTheProjectOfALinkIsItsTargets(t *testing.T) {
 	h := repository(t, "mkdir ../elsewhere; ln -s ../elsewhere link")
 	h.Write(h.Home+"/.local/bin/pi", standIn)
 	r := h.Agent("pi")
-	r.Cmd.Dir, r.Cmd.Env = h.Path("link"), append(h.Env, "PWD="+h.Path("link"))
+	r.Cmd.Dir = h.Path("link")
+	r.Cmd.Env = append(r.Cmd.Env, "PWD="+r.Cmd.Dir)
 	if r.Start().Wait().OK(); r.Receipt.Workspace.Path != h.Dir+"/elsewhere" {
 		t.Errorf("the workspace is %s", r.Receipt.Workspace.Path)
 	}

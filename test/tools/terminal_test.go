@@ -1,6 +1,6 @@
 //go:build linux
 
-package kernel
+package tools
 
 import (
 	"strconv"
@@ -9,10 +9,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/testenv"
 	"github.com/kvitto/kvitto/test/internal/rig"
 )
 
-// These tests are of a terminal that the run shares with other programs.
+// These tests are of a terminal that the run shares with a shell or with other programs.
 
 func TestAPasswordIsNotEchoedAndANameIsEchoedOnce(t *testing.T) {
 	for _, line := range []string{"$K run -q ./login", "$K run -q ./login | cat", "$K run -q ./login > out", "true | $K run -q ./login"} {
@@ -84,4 +85,20 @@ func TestOutputIsShownBeforeAStop(t *testing.T) {
 		}
 		term.Type("fg\n")
 	}
+}
+
+func TestAShellInsideHasJobsOfItsOwn(t *testing.T) {
+	testenv.Programs(t, "bash")
+	h := rig.New(t)
+	h.Write("job", "#!/bin/sh\necho waiting; read -r _; echo resumed; read -r _")
+	term := h.Shell().Type("$K run -q --env 'PS1=in\\137 ' bash --norc\n").See("in_ ").Type("./job\r").See("waiting")
+	term.Type("\x1a").See("Stopped", "in_ ").Type("fg\r").See("./job").Type("\r").See("resumed")
+	term.Type("\x03").See("in_ ").Type("exit\r").See("outside> ").Type("echo code $?\n").See("code 130")
+}
+
+// Readline echoes for itself, and only if it finds the terminal's echo on.
+func TestAShellWhoseOutputIsLoggedShowsWhatIsTyped(t *testing.T) {
+	testenv.Programs(t, "bash")
+	term := rig.New(t).Shell().Type("$K run -q --env 'PS1=in\\137 ' bash --norc | tee log\n").See("in_ ")
+	term.Type("echo $((6*7))").See("echo $((6*7))").Type("\r").See("42").Type("exit\r").See("outside> ")
 }
