@@ -40,6 +40,7 @@ func resolveLimits(requested map[string]any) (Limits, error) {
 			return l, err
 		}
 	}
+	examples := map[string]string{"wall": "30s", "memory": "2GiB", "pids": "256", "cpu": "1.5", "disk": "1GiB", "journal": "1GiB"}
 	for _, key := range LimitKeys() {
 		value, ok := requested[key]
 		text := limitText(value)
@@ -48,7 +49,7 @@ func resolveLimits(requested map[string]any) (Limits, error) {
 		}
 		if err := l.set(key, text); err != nil {
 			return l, receipt.Errorf("usage", "limit %s: %w", key, err).
-				WithHint("for example: --limit wall=30s --limit memory=2GiB --limit pids=256 --limit cpu=1.5 --limit disk=1GiB")
+				WithHint(`for example: --limit %s=%s, or in a profile %[1]s = %[2]q under [limits]`, key, examples[key])
 		}
 		l.Requested[key] = text
 	}

@@ -99,7 +99,7 @@ func loadBuiltin(name string) (*source, error) {
 }
 
 func isFile(profile string) bool {
-	return strings.Contains(profile, "/") || strings.HasSuffix(profile, ".toml")
+	return strings.Contains(profile, "/") || strings.EqualFold(path.Ext(profile), ".toml")
 }
 
 // identity is the same for a.toml, ./a.toml and the whole path.

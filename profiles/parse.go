@@ -48,9 +48,16 @@ func parse(name string, data []byte) (*source, error) {
 
 func (src *source) syntaxError(bad *toml.DecodeError) error {
 	line, _ := bad.Position()
-	if lines := strings.Split(string(src.text), "\n"); line >= 1 && line <= len(lines) && strings.ContainsAny(lines[line-1], "\u00a0“”‘’") {
+	text := ""
+	if lines := strings.Split(string(src.text), "\n"); line >= 1 && line <= len(lines) {
+		text = lines[line-1]
+	}
+	if strings.ContainsAny(text, "\u00a0“”‘’") {
 		return receipt.Errorf("policy", "%s:%d: the line is not valid TOML, and holds a no-break space or a curly quote", src.name, line).
 			WithHint("type its spaces and quotes again")
+	}
+	if strings.HasPrefix(strings.TrimSpace(text), "```") {
+		return receipt.Errorf("policy", "%s:%d: the line is a Markdown code fence, and not TOML", src.name, line).WithHint("remove the lines that start with ```")
 	}
 	message, hint := strings.TrimPrefix(bad.Error(), "toml: "), tomlHint
 	// The decoder speaks of Go's types.

@@ -65,11 +65,17 @@ func TestAnErrorNamesTheLineAndTheNearestMatch(t *testing.T) {
 		"[fs]\nhide = ['a']\nHide = ['b']":       "a.toml:3: the key fs.hide is given twice",
 		"[fs]\nhide = ['a']\n[FS]\nread = ['b']": "a.toml:3: the key fs is given twice",
 		"[fs]\nread = ['\xe5']":                  "a.toml:2: the line is not UTF-8",
+		"```toml\n[fs]\n```":                     "a.toml:1: the line is a Markdown code fence",
+		"limits.wall = ''":                       `or in a profile wall = "30s" under [limits]`,
 		"[fs]\nread = [“a”]":                     "a.toml:2: the line is not valid TOML, and holds a no-break space or a curly quote",
 	} {
 		h.write("a.toml", text)
 		h.refuses(want, "../a.toml")
 	}
+}
+
+func TestAFileIsKnownByItsEndingInAnyCase(t *testing.T) {
+	newHost(t, map[string]string{"ws/JOB.TOML": "env.pass = ['A']"}).resolve("JOB.TOML").has("env.pass A")
 }
 
 func FuzzProfile(f *testing.F) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -145,5 +146,28 @@ func TestTheSchemaRefusesWhatTheCodeDoes(t *testing.T) {
 		if _, err := one(t, text); err == nil || fitsSchema(t, text) == nil {
 			t.Errorf("%q passes the code or the schema", text)
 		}
+	}
+}
+
+func TestTheManualHasEveryKeyAndAnExampleThatLoads(t *testing.T) {
+	data, err := os.ReadFile("../docs/policy.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for key := range samples(t) {
+		// The network has a page of its own.
+		if !strings.HasPrefix(key, "net.") && !strings.HasPrefix(key, "secret.") && !strings.Contains(string(data), "`"+key+"`") {
+			t.Errorf("docs/policy.md lacks %s", key)
+		}
+	}
+	examples := strings.Split(string(data), "```toml\n")[1:]
+	for _, rest := range examples {
+		example, _, _ := strings.Cut(rest, "```")
+		if _, err := one(t, example); err != nil || fitsSchema(t, example) != nil {
+			t.Errorf("%s: %v, %v", example, err, fitsSchema(t, example))
+		}
+	}
+	if len(examples) == 0 {
+		t.Error("there is no example")
 	}
 }

@@ -140,10 +140,11 @@ func TestKvittosOwnFilesCannotBeRedirected(t *testing.T) {
 func TestTooWideAGrantIsRefused(t *testing.T) {
 	h := rig.New(t)
 	h.Must(os.Symlink("/proc", h.Path("innocent")))
+	h.Must(os.Symlink("/proc", h.Path("../innocent")))
 	for _, c := range [][3]string{
 		{"--workspace", "/", "whole host"}, {"--workspace", h.Home, "home directory"}, {"--ro", h.Home, "home directory"},
 		{"--ro", "/", "whole host"}, {"--ro", "/dev", "devices"}, {"--rw", "/proc", "processes"}, {"--ro", "/run", "sockets"},
-		{"--ro", "innocent", "processes"}, {"--ro", "/sys/fs/cgroup", "kernel"},
+		{"--ro", "innocent", "through the link"}, {"--ro", "../innocent", "processes"}, {"--ro", "/sys/fs/cgroup", "kernel"},
 	} {
 		if r := h.Run(c[0], c[1], "touch", h.Path("marker")).Refused(c[2]); h.Exists("marker") || h.Exists(r.Record) {
 			t.Errorf("%s %s left something", c[0], c[1])
