@@ -1,6 +1,7 @@
 package profiles
 
 import (
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -37,6 +38,22 @@ func (req *Request) hideGlob(pattern string) (string, error) {
 	return glob, nil
 }
 
+// atWorkspaceTop reads a first / as gitignore does, as the top of the workspace. It returns ""
+// unless something there could match. Both readings are hidden, since either may be meant.
+func (req *Request) atWorkspaceTop(pattern string) string {
+	body := strings.TrimPrefix(pattern, "!")
+	if !strings.HasPrefix(body, "/") {
+		return ""
+	}
+	first, _, _ := strings.Cut(strings.TrimLeft(body, "/"), "/")
+	entries, _ := os.ReadDir(req.Workspace) // one that cannot be read is refused later
+	if !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return doublestar.MatchUnvalidated(first, e.Name()) }) {
+		return ""
+	}
+	glob, _ := req.hideGlob(strings.Replace(pattern, "/", "./", 1)) // it is as valid as the other reading
+	return glob
+}
+
 func isNegation(glob string) bool { return strings.HasPrefix(glob, "!") }
 
 // addHides takes one layer's patterns.
@@ -52,6 +69,9 @@ func (s *stack) addHides(src *source) error {
 			return src.blame("fs.hide", pattern, err)
 		}
 		group = append(group, Rule{"fs.hide", glob, src.name})
+		if anchored := s.req.atWorkspaceTop(pattern); anchored != "" {
+			group = append(group, Rule{"fs.hide", anchored, src.name})
+		}
 	}
 	s.hides = append(s.hides, group)
 	return nil

@@ -22,8 +22,8 @@ type places struct {
 }
 
 func realPath(path string) string {
-	real, _, _ := toolchain.Tainted{}.Follow(path)
-	return real
+	resolved, _, _ := toolchain.Tainted{}.Follow(path)
+	return resolved
 }
 
 // survey finds the places, before any of the layers' paths is judged.
@@ -52,23 +52,23 @@ func (req *Request) survey(layers []*source) {
 }
 
 // follow takes the workspace's own spelling as the user's word.
-func (req *Request) follow(within toolchain.Tainted, path string) (real, link string) {
+func (req *Request) follow(within toolchain.Tainted, path string) (resolved, link string) {
 	if toolchain.Within(path, req.Workspace) {
 		path = req.places.workspace + "/" + path[len(req.Workspace):]
 	}
-	real, link, _ = within.Follow(path)
-	return real, link
+	resolved, link, _ = within.Follow(path)
+	return resolved, link
 }
 
 // checkLinks refuses a path that a link could turn into a wider grant. A link that is only
 // read through may lead to what is readable anyway. For writing none will do: it could lead
 // to a build's inputs, or to git's hooks.
 func (req *Request) checkLinks(path string, onlyRead bool) error {
-	real, link := req.follow(req.places.tainted, path)
-	if link == "" || onlyRead && (req.places.writable.Holds(real) || toolchain.Within(real, "/usr")) {
+	resolved, link := req.follow(req.places.tainted, path)
+	if link == "" || onlyRead && (req.places.writable.Holds(resolved) || toolchain.Within(resolved, "/usr")) {
 		return nil
 	}
-	return receipt.Errorf("grant", "%s leads to %s through the link %s, and %w", path, real, link, errPlanted).
+	return receipt.Errorf("grant", "%s leads to %s through the link %s, and %w", path, resolved, link, errPlanted).
 		WithHint("if that is meant, name the place that it leads to")
 }
 
@@ -79,16 +79,16 @@ func (s *stack) guard(src *source) error {
 		return nil
 	}
 	req := s.req
-	real, link := req.follow(req.places.writable, identity(src.name))
+	resolved, link := req.follow(req.places.writable, identity(src.name))
 	// The configuration is hidden whole.
 	inConfig := func(path string) bool { return req.Config != "" && toolchain.Within(path, realPath(req.Config)) }
 	if link != "" && !src.trusted && !inConfig(link) {
 		return receipt.Errorf("policy", "the profile %s is reached through the link %s, and %w", src.name, link, errPlanted).
-			WithHint("if that is meant, name it as %s", real)
+			WithHint("if that is meant, name it as %s", resolved)
 	}
-	if info, err := os.Lstat(real); err == nil && info.Mode().IsRegular() &&
-		req.places.writable.Holds(real) && !slices.Contains(req.places.writable, real) && !inConfig(real) {
-		s.rules = append(s.rules, Rule{"fs.read", real, src.name})
+	if info, err := os.Lstat(resolved); err == nil && info.Mode().IsRegular() &&
+		req.places.writable.Holds(resolved) && !slices.Contains(req.places.writable, resolved) && !inConfig(resolved) {
+		s.rules = append(s.rules, Rule{"fs.read", resolved, src.name})
 	}
 	return nil
 }

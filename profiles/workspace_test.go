@@ -67,6 +67,12 @@ func TestNoLayerTakesBackAnothersHide(t *testing.T) {
 	h.refuses("no pattern before it", "agent")
 }
 
+func TestAFirstSlashIsAlsoTheWorkspacesTop(t *testing.T) {
+	h := newHost(t, map[string]string{"ws/.env": "", "ws/keys/a": ""})
+	h.Overrides.FS.Hide = []string{"/.env", "/k*/", "/etc/app"}
+	h.resolve().has("fs.hide /.env", "fs.hide ROOT/ws/.env", "fs.hide ROOT/ws/k*/", "fs.hide /etc/app").lacks("ws/etc")
+}
+
 func TestTrustIsForTheVeryContent(t *testing.T) {
 	files := map[string]string{"ws/kvitto.toml": "extends = ['sub/more.toml']", "ws/sub/more.toml": "fs.read = ['/a']"}
 	for name, text := range files {

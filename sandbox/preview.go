@@ -24,6 +24,7 @@ type Preview struct {
 	// Refusal is why the policy's paths would refuse the run, or nil.
 	Refusal *receipt.Error
 
+	user   *caller.User
 	plan   *enforce.Plan
 	unmade []string // kvitto's own paths that the run would make, and then hide
 }
@@ -41,7 +42,7 @@ func Explain(c Config) (_ *Preview, err error) {
 	if err := r.user.Do(r.resolvePolicy); err != nil {
 		return nil, receipt.AsError(err)
 	}
-	p := &Preview{Workspace: r.Workspace, Policy: r.policy}
+	p := &Preview{Workspace: r.Workspace, Policy: r.policy, user: r.user}
 	if err := r.user.Do(func() error { return p.layOut(r) }); err != nil {
 		p.Refusal = receipt.AsError(err)
 	}
@@ -83,4 +84,15 @@ func (p *Preview) Access(path string) (access, rule, source string) {
 		}
 	}
 	return access, rule, source
+}
+
+// Grantable reports whether a run would accept a grant of an absolute path.
+func (p *Preview) Grantable(path string, write bool) bool {
+	wider := *p.Policy
+	wider.FS.Hide, wider.FS.Read, wider.FS.Write = nil, []string{path}, nil
+	if write {
+		wider.FS.Write = wider.FS.Read
+	}
+	_, err := enforce.NewPlan(&wider, p.user, p.Workspace, p.Workspace)
+	return err == nil
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -31,6 +32,10 @@ For a path or a host, the exit code is 0 if the command could read or reach it, 
 				}
 				if len(paths) > 1 || len(paths) == 1 && flags.Changed("host") {
 					return receipt.Errorf("usage", "ask about one path or one host").WithHint("put -- before a command")
+				}
+				if len(paths) == 1 && strings.Contains(paths[0], "://") {
+					f.host = paths[0]
+					return f.explain(nil, true)
 				}
 				return f.explain(paths, flags.Changed("host"))
 			}
@@ -83,7 +88,9 @@ func explainPath(preview *sandbox.Preview, path string, asJSON bool) error {
 		return err
 	}
 	return user.Do(func() error {
-		answer, err := explain.Files{Policy: preview.Policy, Workspace: preview.Workspace, Home: user.Home, Access: preview.Access}.Answer(path)
+		answer, err := explain.Files{
+			Policy: preview.Policy, Workspace: preview.Workspace, Home: user.Home, Access: preview.Access, Grantable: preview.Grantable,
+		}.Answer(path)
 		if err != nil {
 			return err
 		}

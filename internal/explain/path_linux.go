@@ -21,6 +21,8 @@ type Files struct {
 	Workspace, Home string
 	// Access is the plan's own word on an absolute path.
 	Access func(path string) (access, rule, source string)
+	// Grantable says whether a run would accept a grant of one.
+	Grantable func(path string, write bool) bool
 }
 
 // Answer says what the command could do with a path, and why. It looks at the host with
@@ -37,12 +39,13 @@ func (f Files) Answer(spelt string) (*Answer, error) {
 	a.Access, a.Denied, source = f.Access(path)
 	a.Allowed = a.Access == "read" || a.Access == "write"
 	a.Rule = f.rule(a, source)
-	a.Reason, a.Flag = reason(a)
+	words, flag := reason(a)
+	a.Reason = words
 	if source == filepath.Join(f.Workspace, ".git") && a.Rule == nil {
 		a.Notes = append(a.Notes, "it is in the workspace's repository")
 	}
-	lookAtHost(a)
-	if _, err := os.Lstat(path); err != nil && strings.ContainsAny(spelt[1:], ".:") && (!strings.Contains(spelt, "/") || strings.Contains(spelt, "://")) {
+	f.lookAtHost(a, flag)
+	if _, err := os.Lstat(path); err != nil && strings.ContainsAny(spelt[1:], ".:") && !strings.Contains(spelt, "/") {
 		a.Notes = append(a.Notes, "to ask about a host, use --host")
 	}
 	return a, nil
@@ -61,20 +64,22 @@ func (f Files) rule(a *Answer, source string) *profiles.Rule {
 	return find(rules, f.Policy.FS.Workspace, "fs.workspace")
 }
 
-// reason returns the answer in words, and the flag that would allow more.
+// reason returns the answer in words, and the name of the flag that would allow more.
 func reason(a *Answer) (words, flag string) {
-	grant := func(flag string) string { return flag + " " + inert.Command([]string{a.Path}) }
 	switch cmp.Or(a.Denied, a.Access) {
 	case "write":
 		return "readable and writable", ""
 	case "fs.read_only":
-		// A path that is granted both ways is read-only.
-		if a.Rule != nil && a.Rule.Key == "fs.read" && a.Rule.Value == a.Path {
-			return "read-only", ""
+		if a.Rule == nil || a.Rule.Key != "fs.read" || a.Rule.Value != a.Path {
+			return "read-only", "--rw"
 		}
-		return "read-only", grant("--rw")
+		if file, _ := filepath.Abs(a.Rule.Layer); file == a.Path { // if not, it is no file's name
+			return "read-only, since it is part of the policy", "--rw"
+		}
+		// A path that is granted both ways is read-only.
+		return "read-only", ""
 	case "fs.git":
-		return "read-only, since git on the host obeys it", grant("--rw")
+		return "read-only, since git on the host obeys it", "--rw"
 	case "fs.hidden":
 		return "hidden; hiding wins over every grant", ""
 	case "fs.protected":
@@ -83,36 +88,40 @@ func reason(a *Answer) (words, flag string) {
 		}
 		return "hidden, since it is kvitto's own", ""
 	case "kept":
-		return "not granted; that place inside is the project's own, and is kept between runs", grant("--ro")
+		return "not granted; that place inside is the project's own, and is kept between runs", "--ro"
 	case "private":
-		return "not granted; that place inside is the run's own", grant("--ro")
+		return "not granted; that place inside is the run's own", "--ro"
 	}
-	return "not granted, so it does not exist inside", grant("--ro")
+	return "not granted, so it does not exist inside", "--ro"
 }
 
 // lookAtHost adds what the policy cannot know: what is at the path, and whether the user
-// may use it.
-func lookAtHost(a *Answer) {
+// may use it. It names the flag only if a run would accept it.
+func (f Files) lookAtHost(a *Answer, flag string) {
 	note := func(text string) { a.Notes = append(a.Notes, text) }
-	if real, err := filepath.EvalSymlinks(a.Path); err == nil && real != a.Path {
-		note("on the host it leads to " + real)
-		// What a link leads to is what needs the grant.
-		a.Flag = strings.Replace(a.Flag, inert.Command([]string{a.Path}), inert.Command([]string{real}), 1)
+	target, err := filepath.EvalSymlinks(a.Path)
+	if err == nil && target != a.Path {
+		note("on the host it leads to " + target)
 	}
 	info, err := os.Stat(a.Path)
 	single := a.Rule != nil && (a.Rule.Key == "fs.sockets" || a.Rule.Key == "fs.devices")
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		note("it does not exist on the host, and only what exists at the start can be granted or hidden")
-		a.Flag = ""
 	case a.Denied == "fs.hidden" || a.Denied == "fs.protected":
+	case errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR):
+		note("it does not exist on the host, and only what exists at the start can be granted or hidden")
+		flag = ""
 	case err != nil || unix.Faccessat(unix.AT_FDCWD, a.Path, unix.R_OK, unix.AT_EACCESS) != nil:
-		note("its permissions keep you from reading it, outside the sandbox too")
-		a.Allowed, a.Flag = false, ""
+		note("you cannot read it outside the sandbox either")
+		a.Allowed, flag = false, ""
 	case info.Mode()&fs.ModeSocket != 0 && !single:
 		note("to connect, a socket needs a grant of its own")
-		a.Allowed, a.Flag = false, "--socket "+inert.Command([]string{a.Path})
+		a.Allowed, flag = false, "--socket"
 	case info.Mode()&fs.ModeCharDevice != 0 && !a.Allowed:
-		a.Flag = "--device " + inert.Command([]string{a.Path})
+		flag = "--device"
+	case flag != "" && !f.Grantable(target, flag == "--rw"):
+		flag = ""
+	}
+	if flag != "" {
+		a.Flag = flag + " " + inert.Command([]string{target})
 	}
 }

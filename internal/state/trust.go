@@ -28,12 +28,12 @@ func (d Dirs) Request(workspace, home string) (profiles.Request, error) {
 
 // trustFile holds the accepted digest and, for people, the workspace's path. It goes by
 // where the workspace really is, since a relative grant means something else elsewhere.
-func (d Dirs) trustFile(workspace string) (file, real string) {
-	real, err := filepath.EvalSymlinks(workspace)
+func (d Dirs) trustFile(workspace string) (file, resolved string) {
+	resolved, err := filepath.EvalSymlinks(workspace)
 	if err != nil {
-		real = workspace
+		resolved = workspace
 	}
-	return filepath.Join(d.State, "trusted", fmt.Sprintf("%x", sha256.Sum256([]byte(real)))), real
+	return filepath.Join(d.State, "trusted", fmt.Sprintf("%x", sha256.Sum256([]byte(resolved)))), resolved
 }
 
 // accepted returns the digest of the policy that was accepted for a workspace, or "".
@@ -46,11 +46,11 @@ func (d Dirs) accepted(workspace string) string {
 
 // Trust accepts one policy for a workspace, in place of any earlier one.
 func (d Dirs) Trust(workspace, digest string) error {
-	file, real := d.trustFile(workspace)
+	file, resolved := d.trustFile(workspace)
 	err := os.MkdirAll(filepath.Dir(file), 0o700)
 	if err == nil {
 		// A write that is cut short leaves a digest that matches nothing.
-		err = os.WriteFile(file, []byte(digest+"\n"+real+"\n"), 0o600)
+		err = os.WriteFile(file, []byte(digest+"\n"+resolved+"\n"), 0o600)
 	}
 	if err != nil {
 		return receipt.Errorf("state", "cannot record the trust: %w", err).WithHint("set KVITTO_HOME to a directory of your own")

@@ -49,11 +49,11 @@ func (s *Search) repository() (gitDir, common string) {
 // gitValue returns a key's last value in a file and in those that it includes.
 func (s *Search) gitValue(file, key, gitDir string, depth int) (value string) {
 	const deepest = 4
-	real, ok := s.outside(file)
+	resolved, ok := s.outside(file)
 	if !ok || depth > deepest {
 		return ""
 	}
-	for _, p := range parseGit(head(real, largestFile)) {
+	for _, p := range parseGit(head(resolved, largestFile)) {
 		switch {
 		case p.key == key:
 			value = p.value

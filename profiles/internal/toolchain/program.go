@@ -114,8 +114,8 @@ func (s *Search) program(p Program, depth int) {
 		if !isProgram(file) {
 			continue
 		}
-		real, ok := s.outside(file)
-		if !filepath.IsAbs(file) || ok && needsManager(file, real) {
+		resolved, ok := s.outside(file)
+		if !filepath.IsAbs(file) || ok && needsManager(file, resolved) {
 			continue
 		}
 		// The project's own copy, as in an active Python environment, earns nothing and stays
@@ -129,7 +129,7 @@ func (s *Search) program(p Program, depth int) {
 			continue
 		}
 		s.roots[p.Name] = "" // a script may name itself as its interpreter
-		s.roots[p.Name] = s.install(file, real, p, depth)
+		s.roots[p.Name] = s.install(file, resolved, p, depth)
 		return
 	}
 	if !shadowed {
@@ -144,12 +144,12 @@ func isProgram(path string) bool {
 
 // needsManager knows the launchers that work only with their version manager's own state.
 // Those of pyenv and its kin need no more than their installation.
-func needsManager(file, real string) bool {
-	if name := filepath.Base(real); name != filepath.Base(file) && slices.Contains([]string{"snap", "mise", "volta-shim"}, name) {
+func needsManager(file, resolved string) bool {
+	if name := filepath.Base(resolved); name != filepath.Base(file) && slices.Contains([]string{"snap", "mise", "volta-shim"}, name) {
 		return true
 	}
-	_, err := os.Stat(filepath.Dir(real) + "/../versions")
-	return filepath.Base(filepath.Dir(real)) == "shims" && err != nil
+	_, err := os.Stat(filepath.Dir(resolved) + "/../versions")
+	return filepath.Base(filepath.Dir(resolved)) == "shims" && err != nil
 }
 
 func holdsPrograms(dir string) bool {
@@ -158,14 +158,14 @@ func holdsPrograms(dir string) bool {
 
 // install grants a program and what it needs, and returns the top of its installation.
 // That top is never granted whole, since tools keep their tokens there.
-func (s *Search) install(file, real string, p Program, depth int) (root string) {
-	for _, dir := range []string{filepath.Dir(file), filepath.Dir(real)} {
+func (s *Search) install(file, resolved string, p Program, depth int) (root string) {
+	for _, dir := range []string{filepath.Dir(file), filepath.Dir(resolved)} {
 		if holdsPrograms(dir) {
 			s.grant(dir)
 		}
 	}
-	root, parts := filepath.Dir(real), p.With
-	if above, _, ok := strings.Cut(real, "/node_modules/"); ok {
+	root, parts := filepath.Dir(resolved), p.With
+	if above, _, ok := strings.Cut(resolved, "/node_modules/"); ok {
 		// A package's dependencies may lie beside it.
 		s.grant(above + "/node_modules")
 		parts = nil
@@ -182,7 +182,7 @@ func (s *Search) install(file, real string, p Program, depth int) (root string) 
 	for _, part := range parts {
 		s.grantPart(root, part)
 	}
-	if brew, _, ok := strings.Cut(real, "/Cellar/"); ok && !s.shared(brew) {
+	if brew, _, ok := strings.Cut(resolved, "/Cellar/"); ok && !s.shared(brew) {
 		for _, part := range []string{"/Cellar", "/opt", "/lib"} {
 			s.grant(brew + part)
 		}
@@ -190,7 +190,7 @@ func (s *Search) install(file, real string, p Program, depth int) (root string) 
 	s.grant(file)
 	const deepest = 4
 	if depth < deepest {
-		s.interpreter(file, real, p, depth+1)
+		s.interpreter(file, resolved, p, depth+1)
 	}
 	return root
 }
@@ -199,8 +199,8 @@ func (s *Search) install(file, real string, p Program, depth int) (root string) 
 // home. An installation on PATH may be another project's, which a command has written to.
 func (s *Search) grantPart(root, part string) bool {
 	path := filepath.Join(root, part)
-	real, ok := s.outside(path)
-	if realRoot, _ := s.outside(root); ok && Within(real, s.realHome) && !Within(real, realRoot) {
+	resolved, ok := s.outside(path)
+	if realRoot, _ := s.outside(root); ok && Within(resolved, s.realHome) && !Within(resolved, realRoot) {
 		s.note("%s is not granted, since it leads out of its installation; --ro grants it", path)
 		return false
 	}
@@ -208,19 +208,19 @@ func (s *Search) grantPart(root, part string) bool {
 }
 
 // interpreter installs what runs a script, and the Python environment that a link stands in.
-func (s *Search) interpreter(file, real string, p Program, depth int) {
-	if venv := filepath.Dir(filepath.Dir(file)); file != real && !s.shared(venv) && s.grantPart(venv, "pyvenv.cfg") {
+func (s *Search) interpreter(file, resolved string, p Program, depth int) {
+	if venv := filepath.Dir(filepath.Dir(file)); file != resolved && !s.shared(venv) && s.grantPart(venv, "pyvenv.cfg") {
 		s.grantPart(venv, "lib")
 		s.grantPart(venv, "lib64")
 	}
-	line, _, _ := strings.Cut(head(real, 256), "\n")
+	line, _, _ := strings.Cut(head(resolved, 256), "\n")
 	line, isScript := strings.CutPrefix(line, "#!")
 	words := slices.DeleteFunc(strings.Fields(line), func(word string) bool { return word[0] == '-' || strings.Contains(word, "=") })
 	switch {
 	case !isScript || len(words) == 0:
 	case filepath.Base(words[0]) != "env":
-		if real, ok := s.outside(words[0]); ok && isProgram(real) {
-			s.install(words[0], real, Program{}, depth)
+		if resolved, ok := s.outside(words[0]); ok && isProgram(resolved) {
+			s.install(words[0], resolved, Program{}, depth)
 		}
 	case len(words) > 1 && !strings.Contains(words[1], "/"):
 		s.program(Program{Name: words[1], LookIn: append([]string{s.spell(filepath.Dir(file))}, p.LookIn...)}, depth)

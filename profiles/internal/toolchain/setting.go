@@ -91,8 +91,8 @@ func (s *Search) values(t Setting) (values []string) {
 	for _, from := range t.From {
 		if from[0] == '$' && !strings.Contains(from, "/") {
 			values = append(values, s.getenv(from[1:]))
-		} else if real, ok := s.outside(s.expand(from)); ok && t.Key != "" {
-			for _, p := range slices.Backward(parse(filepath.Ext(from), head(real, largestFile))) {
+		} else if resolved, ok := s.outside(s.expand(from)); ok && t.Key != "" {
+			for _, p := range slices.Backward(parse(filepath.Ext(from), head(resolved, largestFile))) {
 				if matched, _ := path.Match(strings.ToLower(t.Key), strings.ToLower(p.key)); matched {
 					values = append(values, p.value)
 				}
@@ -146,8 +146,8 @@ func (s *Search) directory(t Setting) {
 	if dir == "" {
 		return
 	}
-	real, exists := s.outside(dir)
-	if exists && s.shared(real) || Within(dir, s.Workspace) {
+	resolved, exists := s.outside(dir)
+	if exists && s.shared(resolved) || Within(dir, s.Workspace) {
 		return
 	}
 	for _, part := range t.With {
@@ -170,8 +170,8 @@ func (s *Search) shareFiles(files []string) {
 	signs := []string{"token", "passw", "passphrase", "secret", "auth", "key", "header", "[env", "env."}
 	for _, file := range files {
 		file = s.expand(file)
-		real, _ := s.outside(file)
-		text := head(real, largestFile)
+		resolved, _ := s.outside(file)
+		text := head(resolved, largestFile)
 		lower := strings.ToLower(text)
 		switch {
 		case text == "":

@@ -17,17 +17,17 @@ func (t Tainted) Holds(path string) bool {
 }
 
 // Follow resolves an absolute path, and returns the first link on the way that lies in one
-// of the places. If the path is missing, real is where it would be.
-func (t Tainted) Follow(path string) (real, link string, exists bool) {
+// of the places. If the path is missing, resolved is where it would be.
+func (t Tainted) Follow(path string) (resolved, link string, exists bool) {
 	const mostLinks = 40
-	real = "/"
+	resolved = "/"
 	for rest, links := path, 0; rest != ""; {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
-		next := filepath.Join(real, name)
+		next := filepath.Join(resolved, name)
 		info, err := os.Lstat(next)
 		if err == nil && info.Mode()&os.ModeSymlink == 0 {
-			real = next
+			resolved = next
 			continue
 		}
 		target, err := os.Readlink(next)
@@ -38,8 +38,8 @@ func (t Tainted) Follow(path string) (real, link string, exists bool) {
 			link = next
 		}
 		if rest = target + "/" + rest; filepath.IsAbs(target) {
-			real = "/"
+			resolved = "/"
 		}
 	}
-	return real, link, true
+	return resolved, link, true
 }

@@ -82,34 +82,37 @@ func (s *Search) start(path string) (dir, rest string) {
 	return dir, rest
 }
 
-func (s *Search) expand(path string) string { return filepath.Join(s.start(path)) }
+func (s *Search) expand(path string) string {
+	dir, rest := s.start(path)
+	return filepath.Join(dir, rest)
+}
 
 // outside resolves a path, unless it is missing or the way to it leads through a tainted place.
-func (s *Search) outside(path string) (real string, ok bool) {
+func (s *Search) outside(path string) (resolved string, ok bool) {
 	if !filepath.IsAbs(path) {
 		return "", false
 	}
-	real, link, exists := s.Tainted.Follow(path)
-	if !exists || link != "" || s.Tainted.Holds(real) {
+	resolved, link, exists := s.Tainted.Follow(path)
+	if !exists || link != "" || s.Tainted.Holds(resolved) {
 		return "", false
 	}
-	return real, true
+	return resolved, true
 }
 
 // shared reports whether a directory holds the files of many programs, and so their secrets.
-func (s *Search) shared(real string) bool {
-	rest, inHome := strings.CutPrefix(real, s.realHome+"/")
-	return real == "/" || Within(s.realHome, real) ||
+func (s *Search) shared(resolved string) bool {
+	rest, inHome := strings.CutPrefix(resolved, s.realHome+"/")
+	return resolved == "/" || Within(s.realHome, resolved) ||
 		inHome && slices.Contains([]string{".local", ".local/share", ".local/state", ".config", ".cache"}, rest)
 }
 
 // grant makes a path readable, and reports whether it is.
 func (s *Search) grant(path string) bool {
-	real, ok := s.outside(path)
-	if !ok || s.shared(real) {
+	resolved, ok := s.outside(path)
+	if !ok || s.shared(resolved) {
 		return false
 	}
-	if (!isSystem(real) || !isSystem(path)) && !slices.ContainsFunc(s.Read, func(dir string) bool { return dir == path || path == real && Within(path, dir) }) {
+	if (!isSystem(resolved) || !isSystem(path)) && !slices.ContainsFunc(s.Read, func(dir string) bool { return dir == path || path == resolved && Within(path, dir) }) {
 		s.Read = append(s.Read, path)
 	}
 	return true
