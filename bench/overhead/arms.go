@@ -4,7 +4,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -40,7 +39,7 @@ type arm struct {
 }
 
 func builtinArms() []string {
-	return []string{bare, "kvitto-off", kvitto, "kvitto-read", bubblewrap, "strace", "sandbox-runtime", "fence"}
+	return []string{bare, "kvitto-off", kvitto, "kvitto-read", bubblewrap, "strace", "fence", "sandbox-runtime"}
 }
 
 // wrap returns the command line that runs argv in a job's workspace.
@@ -147,7 +146,7 @@ func (r *rig) try(a *arm) error {
 	}
 	if len(a.prefix) > 0 {
 		if _, err := os.Stat(a.prefix[0]); err != nil {
-			return errors.Unwrap(err)
+			return err
 		}
 	}
 	return r.runTrue(a)

@@ -94,10 +94,13 @@ func share(left time.Duration, workloads []*workload) time.Duration {
 	return left / time.Duration(total) * time.Duration(workloads[0].weight)
 }
 
-// failed reports a fault of kvitto's or the benchmark's. A peer's is only noted.
+// failed reports a fault of kvitto's or the benchmark's. A peer's is only noted, and so is
+// the state of the probes, which others on the host can change.
 func failed(row *results.Row) bool {
 	return (row.Kvitto || row.Name == bare) &&
-		slices.ContainsFunc(row.Samples, func(s results.Sample) bool { return s.Rejected != "" && s.Rejected != notCold })
+		slices.ContainsFunc(row.Samples, func(s results.Sample) bool {
+			return !slices.Contains([]string{"", notCold, notWarm}, s.Rejected)
+		})
 }
 
 func (r *rig) save(report *results.Report) error {

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/cilium/ebpf"
@@ -25,27 +26,32 @@ type probeControl struct {
 // detach takes the harness's probes away, and returns the CPU time of their holder.
 func (p *probeControl) detach() time.Duration {
 	cpu, _ := endOrphans(0)
-	p.program, p.foreign = "", probesAttached()
+	p.program, p.foreign = "", len(attached()) > 0
 	return cpu
 }
 
 // awaitQuiet outwaits the probes of a run that ended just before the benchmark.
 func (*probeControl) awaitQuiet(ctx context.Context) {
-	for start := time.Now(); probesAttached() && time.Since(start) < 4*time.Second && ctx.Err() == nil; {
+	for start := time.Now(); len(attached()) > 0 && time.Since(start) < 4*time.Second && ctx.Err() == nil; {
 		time.Sleep(100 * time.Millisecond)
 	}
 }
 
-// probesAttached asks the kernel whether any kvitto has its hook on system calls.
-func probesAttached() bool {
+// stayed reports whether one of the links is still attached. The kernel does not reuse their ids.
+func stayed(before []link.ID) bool {
+	return slices.ContainsFunc(attached(), func(id link.ID) bool { return slices.Contains(before, id) })
+}
+
+// attached returns the links by which any kvitto has its hook on system calls.
+func attached() (ids []link.ID) {
 	var links link.Iterator
 	defer links.Close()
 	for links.Next() {
 		if info, err := links.Link.Info(); err == nil && programName(info.Program) == probes.BPFProgOnSysExit {
-			return true
+			ids = append(ids, links.ID)
 		}
 	}
-	return false
+	return ids
 }
 
 // programName returns "" for a program that has gone.

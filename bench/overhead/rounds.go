@@ -53,7 +53,11 @@ func (r *rig) measure(w *workload, arms []*arm, budget time.Duration) (*results.
 		if round >= 0 {
 			progress(fmt.Sprint(w.name, ": round ", round+1))
 		}
-		for _, i := range r.random.Perm(len(cells)) {
+		order := r.random.Perm(len(cells))
+		if round < 0 && w.long {
+			order = []int{0}
+		}
+		for _, i := range order {
 			s, err := r.sample(w, j, cells[i])
 			if r.ctx.Err() != nil {
 				return nil, errInterrupted

@@ -22,6 +22,7 @@ const (
 	settleCold   = 250 * time.Millisecond
 	seriesLength = 20
 	notCold      = "not cold: another kvitto's probes were attached"
+	notWarm      = "not warm: the probes did not stay attached from the run before"
 )
 
 // reading is what the stopwatch reports, over all its runs.
@@ -42,18 +43,22 @@ func (r *rig) sample(w *workload, j *job, c *cell) (s results.Sample, err error)
 	var got reading
 	fault := r.arrange(w.start, c.arm)
 	s.Disturbed = r.probes.foreign
+	before := attached()
 	if fault == nil {
 		got, fault = r.observe(w, j, c, steps)
 	}
+	wasWarm := stayed(before)
 	if fault == nil && c.arm.kvitto != "" {
 		fault = r.checkRecords(c.arm, expectedRuns(w, j, c, steps, got.runs))
 	}
-	if fault == nil && w.start == cold && c.arm.probes() != "" && s.Disturbed {
-		fault = errors.New(notCold)
-	}
-	if fault != nil {
+	switch observes := c.arm.probes() != ""; {
+	case fault != nil:
 		s.Rejected = fault.Error()
-	} else {
+	case observes && w.start == cold && s.Disturbed:
+		s.Rejected = notCold
+	case observes && w.start != cold && !wasWarm:
+		s.Rejected = notWarm
+	default:
 		s.Values = got.values(steps)
 	}
 	return s, r.discardRecords()

@@ -29,7 +29,8 @@ const (
 // workload is one thing to measure.
 type workload struct {
 	name, about string
-	weight      int            // its share of --time
+	weight      int            // its share of --time, in proportion to what a round takes
+	long        bool           // a warm-up is one sample and not a round
 	metric      results.Metric // the default is Wall
 	against     string         // the default is bare
 	start       start
@@ -88,22 +89,22 @@ func allWorkloads(o *options) []*workload {
 	nullLoop := loop("null", calls, oneProgram)
 	return []*workload{
 		{name: "true", about: "start to exit of true, soon after another run", weight: 3, against: bubblewrap, start: warm, prepare: justTrue},
-		{name: "true-series", about: "the same, back to back", weight: 3, against: bubblewrap, start: backToBack, prepare: justTrue},
-		{name: "true-cold", about: "the same, with no probes loaded", weight: 3, against: bubblewrap, start: cold, prepare: justTrue},
-		{name: "files", about: fmt.Sprint(files, " rounds of create, write, rename and unlink"), weight: 8, prepare: fileLoop},
-		{name: "spawns", about: fmt.Sprint(spawns, " spawns of true"), weight: 8, prepare: spawnLoop},
-		{name: "connects", about: fmt.Sprint(connects, " TCP connections on loopback"), weight: 3, prepare: connectLoop},
-		{name: "null", about: "one getppid call, inside", weight: 2, metric: results.Step, prepare: nullLoop},
-		{name: "bystander", about: "one getppid call on the host, beside an idle run", weight: 2, metric: results.Step, bystander: true, prepare: nullLoop},
+		{name: "true-series", about: "the same, back to back", weight: 5, against: bubblewrap, start: backToBack, prepare: justTrue},
+		{name: "true-cold", about: "the same, with no probes loaded", weight: 5, against: bubblewrap, start: cold, prepare: justTrue},
+		{name: "files", about: fmt.Sprint(files, " rounds of create, write, rename and unlink"), weight: 6, prepare: fileLoop},
+		{name: "spawns", about: fmt.Sprint(spawns, " spawns of true"), weight: 9, prepare: spawnLoop},
+		{name: "connects", about: fmt.Sprint(connects, " TCP connections on loopback"), weight: 4, prepare: connectLoop},
+		{name: "null", about: "one getppid call, inside", weight: 3, metric: results.Step, prepare: nullLoop},
+		{name: "bystander", about: "one getppid call on the host, beside an idle run", weight: 3, metric: results.Step, bystander: true, prepare: nullLoop},
 		{name: "untar", about: fmt.Sprint("tar x of ", o.size(treeFiles), " small files"), weight: 3, prepare: untar},
 		{name: "git-status", about: fmt.Sprint("git status over ", o.size(treeFiles), " files"), weight: 2, prepare: gitStatus},
 		{name: "python", about: "python3 -c pass", weight: 2, prepare: python},
-		{name: "memory", about: "the supervisor's peak memory under the file loop", weight: 4, metric: results.Peak, prepare: fileLoop,
+		{name: "memory", about: "the supervisor's peak memory under the file loop", weight: 7, long: true, metric: results.Peak, prepare: fileLoop,
 			variants: [2]variant{{fmt.Sprint(3*files, " events"), 1, 0}, {fmt.Sprint(30*files, " events"), 10, 0}}},
-		{name: "concurrent", about: "one getppid call inside, with other runs attached and idle", weight: 4, metric: results.Step, prepare: nullLoop,
+		{name: "concurrent", about: "one getppid call inside, with other runs attached and idle", weight: 6, long: true, metric: results.Step, prepare: nullLoop,
 			variants: [2]variant{{"1 run", 1, 0}, {fmt.Sprint(o.concurrent, " runs"), 1, o.concurrent - 1}}},
-		{name: "c-build", about: fmt.Sprint("make and cc -O2 on ", o.size(cFiles), " files"), weight: 8, prepare: cBuild},
-		{name: "go-build", about: "go build of " + goTarget(o).name, weight: 12, prepare: goBuild},
+		{name: "c-build", about: fmt.Sprint("make and cc -O2 on ", o.size(cFiles), " files"), weight: 10, long: true, prepare: cBuild},
+		{name: "go-build", about: "go build of " + goTarget(o).name, weight: 22, long: true, prepare: goBuild},
 	}
 }
 
