@@ -1,12 +1,12 @@
 package gate
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/kvitto/kvitto/internal/audit"
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -19,22 +19,36 @@ type watch struct {
 	classes []receipt.Class // those that must be complete for its silence to mean anything
 	object  func(*receipt.Event) string
 	spare   uint64 // how many calls may be objected to
+	// late, if set, returns the objections that only the whole journal could settle.
+	late func() []heldObjection
 
 	calls  uint64
 	events []Event
 }
 
 func (w *watch) see(e *receipt.Event) {
-	objection := w.object(e)
-	if objection == "" {
-		return
+	if objection := w.object(e); objection != "" {
+		w.count(e, objection, e.Calls())
 	}
-	if w.calls += e.Calls(); len(w.events) < shownEvents {
+}
+
+// finish is called after the journal's last line.
+func (w *watch) finish() {
+	if w.late != nil {
+		for _, held := range w.late() {
+			w.count(&held.first, held.objection, held.calls)
+		}
+	}
+}
+
+func (w *watch) count(e *receipt.Event, objection string, calls uint64) {
+	if w.calls += calls; len(w.events) < shownEvents {
 		w.events = append(w.events, Event{Seq: e.Seq, Objection: objection, Text: audit.Describe(e)})
 	}
 }
 
-func (r *Rules) watches(workspace string) (all []*watch) {
+func (r *Rules) watches(of *receipt.Receipt) (all []*watch) {
+	workspace, network := of.Workspace.Path, route.Of(of)
 	add := func(rule string, lists Lists, object func(*receipt.Event) string, class receipt.Class) {
 		if lists.set() {
 			all = append(all, &watch{rule: rule, object: object, classes: []receipt.Class{class}})
@@ -43,10 +57,12 @@ func (r *Rules) watches(workspace string) (all []*watch) {
 	add("exec", r.Exec, execRule(newPathRule(r.Exec, workspace)), receipt.Exec)
 	add("write", r.Write, fileRule(newPathRule(r.Write, workspace), receipt.FSWrite), receipt.FSWrite)
 	add("read", r.Read, fileRule(newPathRule(r.Read, workspace), receipt.FSRead), receipt.FSRead)
-	add("net", r.Net, netRule(r.Net), receipt.Net)
+	if r.Net.set() {
+		all = append(all, netWatch(r.Net, network))
+	}
 	if r.Denials != nil {
-		all = append(all, &watch{rule: "denials", object: denialRule(r.Denials.Ignore, workspace), spare: r.Denials.Max,
-			classes: []receipt.Class{receipt.FSWrite, receipt.FSDeny, receipt.Net, receipt.Syscall}})
+		all = append(all, &watch{rule: "denials", object: denialRule(r.Denials.Ignore, workspace, network), spare: r.Denials.Max,
+			classes: network.With(receipt.FSWrite, receipt.FSDeny, receipt.Net, receipt.Syscall)})
 	}
 	return all
 }
@@ -128,44 +144,21 @@ func fileRule(rule pathRule, class receipt.Class) func(*receipt.Event) string {
 	}
 }
 
-func netRule(l Lists) func(*receipt.Event) string {
-	allow, deny := parsePeers(*cmp.Or(l.Allow, new([]string))), parsePeers(l.Deny)
-	return func(e *receipt.Event) string {
-		if e.Class == receipt.Egress {
-			return "the gateway's events cannot be judged by this kvitto"
-		}
-		if e.Class != receipt.Net || e.Op == "bind" {
-			return ""
-		}
-		switch to, known := parseEndpoint(e.Peer); {
-		case e.Peer == "" && !e.Truncated && (e.Op == "connect" || e.Error != ""): // a disconnect, or a bad address
-		case !known || e.Truncated:
-			return notKnown
-		case slices.ContainsFunc(deny, to.is):
-			return denied
-		case slices.ContainsFunc(deny, to.mayBe):
-			return "may be a denied host"
-		case to.socket != "" && e.Error == "ENOENT": // the C library looks for nscd like this
-		case l.Allow != nil && !slices.ContainsFunc(allow, to.is):
-			return notAllowed
-		}
-		return ""
-	}
-}
-
-func denialRule(ignore []string, workspace string) func(*receipt.Event) string {
+func denialRule(ignore []string, workspace string, network route.Network) func(*receipt.Event) string {
 	paths, peers := anchor(ignore, workspace, false), parsePeers(ignore)
 	return func(e *receipt.Event) string {
 		if e.Denied == "" && e.Class != receipt.FSDeny && e.Class != receipt.Syscall {
+			return ""
+		}
+		if ends, known := endpointsOf(e, network); known && !slices.ContainsFunc(ends, func(to endpoint) bool { return !to.isAmong(peers) }) {
 			return ""
 		}
 		ignored := func(name string) bool {
 			clean, known := certain(name)
 			return known && paths.match(clean)
 		}
-		to, known := parseEndpoint(e.Peer)
-		if !e.Truncated && (ignored(e.Path) && (e.To == "" || ignored(e.To)) ||
-			known && slices.ContainsFunc(peers, to.is) || slices.Contains(ignore, e.Name)) {
+		// The path of a request is no file's.
+		if !e.Truncated && e.Class != receipt.Egress && (ignored(e.Path) && (e.To == "" || ignored(e.To)) || slices.Contains(ignore, e.Name)) {
 			return ""
 		}
 		return "refused"

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/internal/summary"
 	"github.com/kvitto/kvitto/internal/units"
 	"github.com/kvitto/kvitto/receipt"
@@ -44,7 +45,15 @@ func (g *Gate) checkFacts(d *Decision, r *receipt.Receipt) {
 	for _, p := range rules.pins {
 		fact := facts[p.rule]
 		ok := fact != nil && slices.ContainsFunc(p.values, func(v string) bool { return v == *fact || p.prefix && strings.HasPrefix(*fact, v) })
+		if added := route.Of(r).AddedRules(); ok && p.rule == "policy" && added != nil && rules.AddedHosts == nil {
+			d.note(p.rule, Fail, fmt.Sprintf("the policy was widened during the run, to %s; added_hosts can accept that", strings.Join(added, ", ")))
+			continue
+		}
 		d.check(p.rule, ok, "the %s is %s, not one of %v", p.rule, *cmp.Or(fact, new("unknown")), p.values)
+	}
+	if rules.AddedHosts != nil {
+		others := unacceptedHosts(route.Of(r), *rules.AddedHosts)
+		d.check("added_hosts", len(others) == 0, "these were allowed during the run: %s", strings.Join(others, ", "))
 	}
 	for _, key := range slices.Sorted(maps.Keys(rules.Labels)) {
 		value, present := r.Identity.Labels[key]

@@ -115,7 +115,7 @@ func (g *Gate) judge(run string, find func(string) (*receipt.Record, error)) (De
 		result = audit.Unopened(run, err)
 	} else {
 		var visit func(*receipt.Line)
-		if watches = g.Rules.watches(record.Receipt.Workspace.Path); watches != nil {
+		if watches = g.Rules.watches(record.Receipt); watches != nil {
 			visit = func(line *receipt.Line) {
 				for _, w := range watches {
 					w.see(&line.Event)
@@ -133,6 +133,7 @@ func (g *Gate) judge(run string, find func(string) (*receipt.Record, error)) (De
 	g.checkFacts(&d, record.Receipt)
 	g.checkChanges(&d, record.Receipt)
 	for _, w := range watches {
+		w.finish()
 		if !d.check(w.rule, w.calls <= w.spare, "calls that break the rule: %d, where %d may", w.calls, w.spare) {
 			d.Checks[len(d.Checks)-1].Events = w.events
 		}

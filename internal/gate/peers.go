@@ -7,20 +7,23 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/kvitto/kvitto/internal/hostrule"
+	"github.com/kvitto/kvitto/internal/route"
 )
 
-// peer is one entry of a net rule. Exactly one of its first three fields is set.
+// peer is one entry of a net rule. It is a socket, or else a host, networks or both.
 type peer struct {
 	socket   string // a pattern for the path or @name of a Unix socket
-	host     string
+	host     string // a name, *.suffix or *
 	networks []netip.Prefix
 	port     uint16 // zero for any
 }
 
-func checkPeers(entries []string) *mistake {
+func checkPeers(rule string, entries []string) *mistake {
 	for _, entry := range entries {
 		if _, ok := parsePeer(entry); !ok {
-			return badValue("net", entry, "is not a peer",
+			return badValue(rule, entry, "is not a peer",
 				`for example "localhost", "10.0.0.0/8", "192.0.2.7:443", "[::1]:80", "api.example.com" or "/run/*.sock"`)
 		}
 	}
@@ -49,14 +52,13 @@ func parsePeer(entry string) (p peer, ok bool) {
 		p.networks = []netip.Prefix{network}
 		return p, !network.Addr().Is4In6()
 	}
-	switch host {
+	switch p.host = strings.TrimSuffix(host, "."); p.host {
 	case "*":
 		p.networks = []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}
 	case "localhost":
 		p.networks = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")}
 	default:
-		p.host = host
-		name := strings.TrimPrefix(host, "*.")
+		name := strings.TrimPrefix(p.host, "*.")
 		return p, strings.Trim(name, "0123456789.") != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789._-") == ""
 	}
 	return p, true
@@ -73,10 +75,15 @@ func parsePeers(entries []string) (all []peer) {
 	return all
 }
 
-// endpoint is the other end of a call: a Unix socket or an address.
+// endpoint is the other end of a call: a Unix socket, or a host's name, its address or both.
 type endpoint struct {
 	socket  string
-	address netip.AddrPort
+	host    string
+	address netip.Addr
+	port    uint16 // zero in a lookup
+	// elsewhere is set if the host was tried at an address that the record does not have.
+	elsewhere bool
+	proxy     netip.AddrPort // that may have been dialled in the host's place
 }
 
 func parseEndpoint(text string) (e endpoint, known bool) {
@@ -88,29 +95,57 @@ func parseEndpoint(text string) (e endpoint, known bool) {
 		e.socket, known = certain(text)
 		return e, known
 	}
-	given, err := netip.ParseAddrPort(text)
-	address := given.Addr().Unmap().WithZone("")
-	// Linux takes a connection to the unspecified address for one to the loopback.
-	if address == netip.IPv4Unspecified() {
-		address = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	} else if address == netip.IPv6Unspecified() {
-		address = netip.IPv6Loopback()
-	}
-	return endpoint{address: netip.AddrPortFrom(address, given.Port())}, err == nil
+	given, known := route.Address(text)
+	return endpoint{address: throughLoopback(given.Addr()), port: given.Port()}, known
 }
 
-func (e endpoint) hasPortOf(p peer) bool { return p.port == 0 || p.port == e.address.Port() }
+// throughLoopback does as Linux, which takes a connection to the unspecified address for one to the loopback.
+func throughLoopback(address netip.Addr) netip.Addr {
+	switch address {
+	case netip.IPv4Unspecified():
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	case netip.IPv6Unspecified():
+		return netip.IPv6Loopback()
+	}
+	return address
+}
+
+func (p peer) hasPort(port uint16) bool { return p.port == 0 || p.port == port }
+
+func (p peer) holds(address netip.Addr) bool {
+	return slices.ContainsFunc(p.networks, func(n netip.Prefix) bool { return n.Contains(address) })
+}
+
+func (p peer) names(host string) bool {
+	return p.host != "" && host != "" && hostrule.Covers(p.host, host)
+}
 
 // is reports whether e is surely p.
 func (e endpoint) is(p peer) bool {
 	if e.socket != "" {
 		return p.socket != "" && doublestar.MatchUnvalidated(p.socket, e.socket)
 	}
-	return e.hasPortOf(p) && slices.ContainsFunc(p.networks, func(n netip.Prefix) bool { return n.Contains(e.address.Addr()) })
+	return p.hasPort(e.port) && (p.holds(e.address) || p.names(e.host))
 }
 
-// mayBe reports whether e could be the host that p names. The kernel sees addresses only,
-// and what a name meant during the run cannot be looked up afterwards.
+// isLookupOf reports whether e is p's name without a port.
+func (e endpoint) isLookupOf(p peer) bool { return e.port == 0 && p.names(e.host) }
+
+// isAmong reports whether one of the peers accepts e. To accept a host on one port is to accept its lookup.
+func (e endpoint) isAmong(peers []peer) bool {
+	return slices.ContainsFunc(peers, e.is) || slices.ContainsFunc(peers, e.isLookupOf)
+}
+
+// mayBe reports whether e could be p, where the record lacks the name, the address or the port
+// that would tell. What a name meant during the run cannot be looked up afterwards.
 func (e endpoint) mayBe(p peer) bool {
-	return p.host != "" && e.socket == "" && !e.address.Addr().IsLoopback() && e.hasPortOf(p)
+	switch {
+	case e.socket != "":
+		return false
+	case e.isLookupOf(p), p.holds(e.proxy.Addr()) && p.hasPort(e.proxy.Port()):
+		return true
+	case p.networks != nil:
+		return e.elsewhere && (e.port == 0 || p.hasPort(e.port))
+	}
+	return p.host != "" && e.host == "" && !e.address.IsLoopback() && p.hasPort(e.port)
 }

@@ -38,6 +38,8 @@ type Rules struct {
 	Denials *Denials          `toml:"denials"`
 	Changes *Changes          `toml:"changes"`
 	Waive   []Waiver          `toml:"waive"`
+	// AddedHosts are those that the user may have allowed during the run.
+	AddedHosts *[]string `toml:"added_hosts"`
 
 	maxAge time.Duration
 	pins   []pin
@@ -61,7 +63,7 @@ func (l Lists) all() []string {
 // Denials bounds the calls that the sandbox refused.
 type Denials struct {
 	Max    uint64   `toml:"max"`
-	Ignore []string `toml:"ignore"` // paths, peers and system calls
+	Ignore []string `toml:"ignore"` // paths, peers, hosts and system calls
 }
 
 // Changes requires a run made with --changes, in which every change is explained.

@@ -49,7 +49,8 @@ func (r *Rules) validate() *mistake {
 		r.addPin("changes.before", changes.Before), r.addPin("changes.after", changes.After),
 		checkGlobs("exec", r.Exec.all()), checkGlobs("write", r.Write.all()), checkGlobs("read", r.Read.all()),
 		checkGlobs("changes", changes.all()), checkGlobs("denials", denials.Ignore),
-		checkPeers(r.Net.all()), checkBlindSpots(r.BlindTo.Deny), checkWaivers(r.Waive),
+		checkPeers("net", r.Net.all()), checkPeers("added_hosts", *cmp.Or(r.AddedHosts, new([]string))),
+		checkBlindSpots(r.BlindTo.Deny), checkWaivers(r.Waive),
 	)
 }
 

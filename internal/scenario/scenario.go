@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -25,12 +26,15 @@ type Run struct {
 	ID     string
 	Argv   []string
 	Policy string
-	// Events without a time come a millisecond apart. More follows them, unbuffered.
+	// Events without a time come a millisecond apart, and those of the kernel without a
+	// process are by 2. More follows them, unbuffered.
 	Events []receipt.Event
 	More   iter.Seq[receipt.Event]
 	// Lost is a class that lost 13 events to a full ring, in the run's second half.
 	Lost receipt.Class
 	Off  []receipt.Class
+	// Network, if its mode is gateway, also makes egress complete.
+	Network *receipt.Network
 	// Key, if set, signs the record.
 	Key *ecdsa.PrivateKey
 	// Edit changes the finished receipt before it is written.
@@ -96,6 +100,7 @@ func (run Run) receipt() *receipt.Receipt {
 		Started:   time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC),
 		Policy:    receipt.PolicyRef{Profiles: []string{"tool"}},
 		Outcome:   receipt.Outcome{Kind: receipt.Exited, Code: new(0)},
+		Applied:   receipt.Applied{Network: run.Network},
 		Lifetime:  receipt.Lifetime{TreeEmpty: new(true)},
 	}
 }
@@ -106,7 +111,9 @@ func (run Run) journal(j *receipt.Journal, r *receipt.Receipt) {
 		if e.Time.IsZero() {
 			e.Time = now.Add(time.Millisecond)
 		}
-		now, e.PID = e.Time, cmp.Or(e.PID, 2)
+		if now = e.Time; e.Class != receipt.Egress {
+			e.PID = cmp.Or(e.PID, 2)
+		}
 		seen[e.Class] += e.Calls()
 		j.Append(&e)
 		return true
@@ -123,9 +130,9 @@ func (run Run) journal(j *receipt.Journal, r *receipt.Receipt) {
 			Reason: receipt.RingFull, Count: new(uint64(13)), From: new(r.Started.Add(2 * quarter)), To: new(r.Started.Add(3 * quarter)),
 		})
 	}
-	for _, class := range []receipt.Class{receipt.Exec, receipt.FSWrite, receipt.FSDeny, receipt.Net, receipt.Syscall} {
+	for _, class := range route.Of(r).With(receipt.Exec, receipt.FSWrite, receipt.FSDeny, receipt.Net, receipt.Syscall) {
 		if !slices.Contains(run.Off, class) {
-			j.Watch(class, "ebpf")
+			j.Watch(class, map[bool]string{false: "ebpf", true: "gateway"}[class == receipt.Egress])
 			j.Saw(class, seen[class])
 		}
 	}
