@@ -9,6 +9,7 @@ import (
 	"crypto/ecdsa"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -54,6 +55,9 @@ type Class struct {
 	A       Evidence      `json:"a"`
 	B       Evidence      `json:"b"`
 	OnlyInB []Difference  `json:"only_in_b"`
+
+	// unlike is set if one run names hosts and the other their addresses.
+	unlike bool
 }
 
 // Evidence says how much one record can tell about a class.
@@ -64,9 +68,13 @@ type Evidence struct {
 	BlindTo []receipt.BlindSpot `json:"blind_to"`
 
 	verified bool
+	// idle is set for egress in a run without a network, where there was nothing to observe.
+	idle bool
 }
 
-func (e Evidence) whole() bool { return e.verified && e.Status == receipt.Complete && e.Vague == 0 }
+func (e Evidence) whole() bool {
+	return e.verified && (e.Status == receipt.Complete || e.idle) && e.Vague == 0
+}
 
 // Difference is one op on one name that B's journal holds and A's does not.
 type Difference struct {
@@ -95,9 +103,11 @@ func Records(a, b *receipt.Record, trusted []*ecdsa.PublicKey, opts Options) (*C
 	c := &Comparison{
 		Schema: "kvitto.compare/1", Options: opts, Answer: NothingNew,
 		A: Run{a.Receipt.ID, a.Receipt.Command.Argv, inA.verdict}, B: Run{b.Receipt.ID, b.Receipt.Command.Argv, inB.verdict},
-		SamePolicy: a.Receipt.Policy.SHA256 == b.Receipt.Policy.SHA256,
+		SamePolicy: a.Receipt.Policy.SHA256 == b.Receipt.Policy.SHA256 && slices.Equal(inA.network.AddedRules(), inB.network.AddedRules()),
 	}
 	maps.DeleteFunc(inB.all, func(e effect, _ occurrences) bool { return inA.covers(e) })
+	modes := []string{inA.network.Mode, inB.network.Mode}
+	unlike := slices.Contains(modes, "gateway") && slices.Contains(modes, "host")
 	for _, class := range receipt.Classes() {
 		one := Class{Class: class, A: inA.evidence(a, class), B: inB.evidence(b, class)}
 		// The answer always speaks of what was executed, written and reached.
@@ -105,6 +115,7 @@ func Records(a, b *receipt.Record, trusted []*ecdsa.PublicKey, opts Options) (*C
 		if !core && one.A.Status == receipt.Off && one.B.Status == receipt.Off {
 			continue
 		}
+		one.unlike = class == receipt.Net && unlike
 		one.decide(inB)
 		if c.Answer != New && one.Answer != NothingNew {
 			c.Answer = one.Answer
@@ -125,7 +136,8 @@ func (found *effects) covers(e effect) bool {
 
 func (found *effects) evidence(record *receipt.Record, class receipt.Class) Evidence {
 	c := record.Receipt.Coverage[class]
-	return Evidence{c.Status, found.vague[class], append([]receipt.BlindSpot{}, c.BlindTo...), found.verdict == receipt.Verified}
+	idle := class == receipt.Egress && c.Status == receipt.Off && found.network.Mode == "none"
+	return Evidence{c.Status, found.vague[class], append([]receipt.BlindSpot{}, c.BlindTo...), found.verdict == receipt.Verified, idle}
 }
 
 func (c *Class) decide(onlyInB *effects) {
@@ -140,7 +152,7 @@ func (c *Class) decide(onlyInB *effects) {
 		} else if !o.confirmed {
 			d.Result = "unknown"
 		}
-		if c.A.whole() && c.B.verified && !o.vague {
+		if c.A.whole() && c.B.verified && !o.vague && (!c.unlike || strings.HasPrefix(e.name, "/")) {
 			d.AbsentFromA, c.Answer = new(true), New
 		}
 		c.OnlyInB = append(c.OnlyInB, d)

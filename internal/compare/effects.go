@@ -8,6 +8,7 @@ import (
 
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/redact"
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -30,10 +31,11 @@ type effects struct {
 	all     map[effect]occurrences
 	vague   map[receipt.Class]uint64 // calls whose name is missing, cut or redacted
 	verdict receipt.Verdict
+	network route.Network
 }
 
 func collect(record *receipt.Record, trusted []*ecdsa.PublicKey, opts Options) (*effects, error) {
-	found := &effects{all: map[effect]occurrences{}, vague: map[receipt.Class]uint64{}}
+	found := &effects{all: map[effect]occurrences{}, vague: map[receipt.Class]uint64{}, network: route.Of(record.Receipt)}
 	folder := Folder{Workspace: record.Receipt.Workspace.Path, Exact: opts.Exact}
 	v := record.Verify(trusted, func(line *receipt.Line) { found.add(&line.Event, folder, opts.Args) })
 	switch found.verdict = v.Verdict; v.Verdict {
@@ -54,22 +56,22 @@ func collect(record *receipt.Record, trusted []*ecdsa.PublicKey, opts Options) (
 }
 
 func (found *effects) add(e *receipt.Event, folder Folder, withArgs bool) {
-	if e.Class == receipt.Exec && e.Op != "exec" || isRoutine(e) {
+	if e.Class == receipt.Exec && e.Op != "exec" || isRoutine(e) || found.network.AsksResolver(e) {
 		return
 	}
-	begun := e.Error == "EINPROGRESS"
+	failed, confirmed := found.outcome(e)
 	// A long command line is cut without harm to the program's path.
 	cut := e.Truncated && (e.Class != receipt.Exec || withArgs)
 	anyVague := false
 	for _, name := range names(e, folder, withArgs) {
-		key := effect{e.Class, name, e.Op, e.Error != "" && !begun || e.Class == receipt.FSDeny || e.Class == receipt.Syscall || e.Denied != ""}
+		key := effect{e.Class, name, e.Op, failed}
 		o, known := found.all[key]
 		if !known {
 			o.first = e.Seq
 		}
 		vague := cut || name == "" || strings.HasPrefix(name, "...") || strings.Contains(name, redact.Mark)
 		o.calls += e.Calls()
-		o.confirmed = o.confirmed || !begun && e.Result == ""
+		o.confirmed = o.confirmed || confirmed
 		o.vague = o.vague || vague
 		found.all[key] = o
 		anyVague = anyVague || vague
@@ -77,6 +79,21 @@ func (found *effects) add(e *receipt.Event, folder Folder, withArgs bool) {
 	if anyVague {
 		found.vague[e.Class] += e.Calls()
 	}
+}
+
+// outcome says whether a call failed, and if not, whether it is known to have succeeded.
+func (found *effects) outcome(e *receipt.Event) (failed, confirmed bool) {
+	switch {
+	case e.Class == receipt.Egress && e.Op == "connect": // what broke off had still been reached
+		return e.Peer == "", true
+	case e.Denied != "" || e.Class == receipt.FSDeny || e.Class == receipt.Syscall:
+		return true, true
+	case e.Class == receipt.Egress && e.Op == "request" && e.Peer != "": // it may have been sent
+		return false, e.Status != 0
+	case e.Error == "EINPROGRESS" || found.network.EntersGateway(e):
+		return false, false
+	}
+	return e.Error != "", e.Result == ""
 }
 
 // isRoutine reports whether a call failed only because of what was or was not there, as
@@ -93,6 +110,8 @@ func names(e *receipt.Event, folder Folder, withArgs bool) []string {
 		name = strings.TrimSpace(name + " (" + e.Object + ")")
 	}
 	switch {
+	case e.Host != "":
+		name = folder.Host(e)
 	case e.Peer != "":
 		name = folder.Peer(e.Peer)
 	case e.Class == receipt.Exec:

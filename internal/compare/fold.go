@@ -3,6 +3,8 @@ package compare
 import (
 	"net/netip"
 	"strings"
+
+	"github.com/kvitto/kvitto/internal/redact"
 )
 
 // Folder rewrites the parts of names that differ between two runs of the same thing.
@@ -37,12 +39,16 @@ var generators = []generator{
 	{"Gm", 6, false},      // make
 }
 
+// firstEphemeral begins the range that the kernel picks ports from.
+const firstEphemeral = 32768
+
 var temporaryDirs = []string{"/tmp/", "/var/tmp/", "/dev/shm/"}
 
 // Path folds an absolute path.
 func (f Folder) Path(path string) string {
 	root := ""
-	if rest, ok := strings.CutPrefix(path, f.Workspace); ok && len(f.Workspace) > 1 && (rest == "" || rest[0] == '/') {
+	// A redacted name may stand for another directory than the workspace.
+	if rest, ok := strings.CutPrefix(path, f.Workspace); ok && len(f.Workspace) > 1 && !strings.Contains(f.Workspace, redact.Mark) && (rest == "" || rest[0] == '/') {
 		root, path = ".", rest
 	}
 	if f.Exact {
@@ -65,7 +71,6 @@ func (f Folder) Path(path string) string {
 
 // Peer folds a socket's path, or a loopback port from the range that the kernel picks from.
 func (f Folder) Peer(peer string) string {
-	const firstEphemeral = 32768
 	address, err := netip.ParseAddrPort(peer)
 	switch {
 	case strings.HasPrefix(peer, "/"):

@@ -87,6 +87,9 @@ func (c *Class) verdict() string {
 	if len(c.OnlyInB) > 0 && !c.A.whole() {
 		text += "; A may have done the same, as " + c.A.weakness(c.Class, "A")
 	}
+	if c.unlike && known < len(c.OnlyInB) {
+		text += "; one run had a gateway and names hosts, and the other has only addresses"
+	}
 	if !c.B.whole() {
 		text += "; B may have done more, as " + c.B.weakness(c.Class, "B")
 	}
