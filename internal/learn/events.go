@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -18,7 +19,6 @@ const (
 	oddName     = "its name is cut, redacted or not plain text"
 	unsearched  = "it could not be searched for secrets"
 	guarded     = "the policy hides or protects it"
-	noNetwork   = `only "--network host" would reach it`
 	refusedCall = "no profile allows this system call"
 	profileFile = "it is a profile file, of which only the grants are taken over"
 	tooMany     = "the profile would be too long to read"
@@ -28,6 +28,7 @@ const (
 type scope struct {
 	workspace   string
 	read, write []string
+	network     route.Network
 }
 
 func (w *wishes) note(e *receipt.Event, s scope) {
@@ -35,7 +36,9 @@ func (w *wishes) note(e *receipt.Event, s scope) {
 	case e.Class == receipt.Syscall:
 		w.leaveOut(refusedCall, e.Name)
 	case e.Class == receipt.Net:
-		w.noteNet(e)
+		w.noteNet(e, s)
+	case e.Class == receipt.Egress:
+		w.noteEgress(e, s)
 	case e.Denied != "":
 		w.noteDenied(e, s)
 	case e.Error != "" || e.Object != "" || e.Truncated || e.Redacted:
@@ -52,11 +55,11 @@ func (w *wishes) note(e *receipt.Event, s scope) {
 	}
 }
 
-func (w *wishes) noteNet(e *receipt.Event) {
+func (w *wishes) noteNet(e *receipt.Event, s scope) {
 	switch {
 	case e.Denied == "" || e.Op == "bind":
 	case !strings.HasPrefix(e.Peer, "/"):
-		w.leaveOut(noNetwork, e.Peer)
+		w.noteUnreachable(e, s)
 	case !strings.HasSuffix(e.Peer, "/nscd/socket"): // glibc tries it unasked, and does without
 		w.want(w.sockets, e.Peer)
 	}

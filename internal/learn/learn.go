@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/hostrule"
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
@@ -39,6 +41,8 @@ type Proposal struct {
 	Read    []string
 	// Write and Sockets are suggestions, which the profile holds only as comments.
 	Write, Sockets []string
+	// Hosts are for the gateway to allow. Private and Requests are suggestions too.
+	Hosts, Private, Requests []string
 	// LeftOut lists what the runs asked for in vain, by the reason.
 	LeftOut map[string][]string
 	// Doubts are sentences on why the records may not show all that the runs needed.
@@ -51,16 +55,21 @@ type set map[string]bool
 
 // wishes is what the records ask for, before it is judged.
 type wishes struct {
-	read, write, sockets set
-	leftOut              map[string]set
-	count                int
+	read, write, sockets     set
+	hosts, private, requests set
+	// lookedUp are refused names, whose port is not known.
+	lookedUp set
+	// ruled are the rules on requests that the runs had.
+	ruled   []hostrule.Request
+	leftOut map[string]set
+	count   int
 }
 
 // Propose reads the records, each of which must verify. It looks at this host's files with
 // the rights of the calling thread.
 func Propose(records []*receipt.Record, trusted []*ecdsa.PublicKey, host Host) (*Proposal, error) {
 	p := &Proposal{host: host, LeftOut: map[string][]string{}}
-	w := &wishes{read: set{}, write: set{}, sockets: set{}, leftOut: map[string]set{}}
+	w := &wishes{read: set{}, write: set{}, sockets: set{}, hosts: set{}, private: set{}, requests: set{}, lookedUp: set{}, leftOut: map[string]set{}}
 	j := newJudge(host)
 	for _, record := range records {
 		if err := p.add(record, trusted, w); err != nil {
@@ -72,6 +81,7 @@ func Propose(records []*receipt.Record, trusted []*ecdsa.PublicKey, host Host) (
 		p.Doubts = append(p.Doubts, fmt.Sprintf("only the first %d paths were considered", mostPaths))
 	}
 	p.Read, p.Write, p.Sockets = j.fold(w.read, w), j.fold(w.write, w), j.sockets(w)
+	p.Hosts, p.Private, p.Requests = w.allowed(), w.atMost(w.private), w.atMost(w.requests)
 	for reason, things := range w.leftOut {
 		p.LeftOut[reason] = sorted(things)
 	}
@@ -82,7 +92,13 @@ func (p *Proposal) add(record *receipt.Record, trusted []*ecdsa.PublicKey, w *wi
 	r := record.Receipt
 	policy, unreadable := policyOf(record)
 	names := p.extend(r.Policy.Profiles, w)
-	s := scope{workspace: r.Workspace.Path}
+	s := scope{workspace: r.Workspace.Path, network: route.Of(r)}
+	for _, text := range policy.Net.Requests {
+		if rule, err := hostrule.ParseRequest(text); err == nil {
+			w.ruled = append(w.ruled, rule)
+			w.want(w.requests, rule.String())
+		}
+	}
 	s.read, s.write = addedGrants(policy, names, profiles.Request{
 		Workspace: s.workspace, Home: p.host.Home, Config: p.host.Dirs.Config, Environ: p.host.Environ,
 	})
@@ -114,7 +130,10 @@ func policyOf(record *receipt.Record) (*profiles.Policy, error) {
 		return policy, err
 	}
 	defer f.Close()
-	return policy, json.NewDecoder(io.LimitReader(f, largestPolicy)).Decode(&struct{ FS *profiles.FS }{&policy.FS})
+	return policy, json.NewDecoder(io.LimitReader(f, largestPolicy)).Decode(&struct {
+		FS  *profiles.FS
+		Net *profiles.Net
+	}{&policy.FS, &policy.Net})
 }
 
 // extend takes over the profiles that a run had by name, and returns them. A file's name means nothing
@@ -155,7 +174,7 @@ func doubts(r *receipt.Receipt) (sentences []string) {
 	if r.Phase != receipt.Settled {
 		sentences = append(sentences, fmt.Sprintf("run %s was %s", r.ID, r.Phase))
 	}
-	for _, class := range []receipt.Class{receipt.Exec, receipt.FSDeny, receipt.FSWrite, receipt.FSRead, receipt.Net} {
+	for _, class := range route.Of(r).With(receipt.Exec, receipt.FSDeny, receipt.FSWrite, receipt.FSRead, receipt.Net) {
 		if status := r.Coverage[class].Status; status != receipt.Complete && (class != receipt.FSRead || status != receipt.Off) {
 			sentences = append(sentences, fmt.Sprintf("in run %s, %s is %s", r.ID, class, status))
 		}

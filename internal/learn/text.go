@@ -40,6 +40,21 @@ func (p *Proposal) TOML() []byte {
 		comment("A socket gives the command all that the service behind it will do. To allow that:")
 		p.list(&b, "# ", "sockets", p.Sockets)
 	}
+	if len(p.Hosts)+len(p.Private)+len(p.Requests) > 0 {
+		b.WriteString("\n[net]\n")
+		comment("The command can send these hosts all that it can read. Without a port it is 443.")
+		p.list(&b, "", "allow", p.Hosts)
+	}
+	if len(p.Private) > 0 {
+		b.WriteString("\n")
+		comment("These names lead to addresses that are not public. To consent to that:")
+		p.list(&b, "# ", "private", p.Private)
+	}
+	if len(p.Requests) > 0 {
+		b.WriteString("\n")
+		comment("The runs had rules on requests, or were refused by them. To allow these and their hosts:")
+		p.list(&b, "# ", "requests", p.Requests)
+	}
 	for _, reason := range slices.Sorted(maps.Keys(p.LeftOut)) {
 		things := p.LeftOut[reason]
 		if len(things) == 0 {
@@ -58,7 +73,7 @@ func (p *Proposal) TOML() []byte {
 	return b.Bytes()
 }
 
-// list writes paths, which the judge has found to be plain text.
+// list writes paths and rules, which have been found to be plain text.
 func (p *Proposal) list(b *bytes.Buffer, margin, key string, paths []string) {
 	if len(paths) == 0 {
 		fmt.Fprintf(b, "%s%s = []\n", margin, key)
