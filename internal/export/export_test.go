@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	rt "github.com/kvitto/kvitto/internal/recordtest"
+	"github.com/kvitto/kvitto/internal/scenario"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -64,5 +65,25 @@ func TestFailedExportKeepsTheOldFile(t *testing.T) {
 	content, _ := os.ReadFile(path)
 	if entries, _ := os.ReadDir(filepath.Dir(path)); !errors.Is(err, failure) || string(content) != "old" || len(entries) != 1 {
 		t.Errorf("got %v, %q, %v", err, content, entries)
+	}
+}
+
+func TestTraceOfAGatewayRunHasWhatLeft(t *testing.T) {
+	key := rt.NewKey(t)
+	run := scenario.Run{Events: scenario.Visit("a.test", 443, 1, "192.0.2.1"), Network: scenario.Gateway(), Key: key.Private}
+	var out bytes.Buffer
+	rt.Must(t, Trace(&out, run.Make(t), key.Trusted, nil))
+	var got struct {
+		Predicate struct {
+			MonitorLog struct{ Network []receipt.Event }
+		}
+	}
+	rt.Must(t, json.Unmarshal(out.Bytes(), &got))
+	if network := got.Predicate.MonitorLog.Network; len(network) != 4 || network[3].Peer != "192.0.2.1:443" {
+		t.Errorf("got %s", &out)
+	}
+	run.Lost = receipt.Egress
+	if err := Trace(&out, run.Make(t), key.Trusted, nil); err == nil || receipt.AsError(err).Code != NotComplete {
+		t.Errorf("with a gap in egress: %v", err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kvitto/kvitto/internal/bundle"
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -26,13 +27,13 @@ var logs = [...]struct {
 	classes []receipt.Class
 }{
 	{"process", []receipt.Class{receipt.Exec}},
-	{"network", []receipt.Class{receipt.Net}},
+	{"network", []receipt.Class{receipt.Net, receipt.Egress}},
 	{"fileAccess", []receipt.Class{receipt.FSWrite, receipt.FSRead}},
 }
 
 // Trace writes an unsigned in-toto statement with a runtime-trace predicate. The format
 // cannot say that events are missing, so each of the classes must be complete. With none
-// named they are exec, net, fs.write and, if it was observed, fs.read.
+// named they are exec, net, fs.write, fs.read if it was observed, and egress with a gateway.
 func Trace(w io.Writer, record *receipt.Record, trusted []*ecdsa.PublicKey, classes []receipt.Class) error {
 	r := record.Receipt
 	v := record.Verify(trusted, nil)
@@ -76,15 +77,15 @@ func Trace(w io.Writer, record *receipt.Record, trusted []*ecdsa.PublicKey, clas
 }
 
 func traceable(r *receipt.Receipt, classes []receipt.Class) ([]receipt.Class, error) {
-	all := []receipt.Class{receipt.Exec, receipt.Net, receipt.FSWrite, receipt.FSRead}
+	all := []receipt.Class{receipt.Exec, receipt.Net, receipt.FSWrite, receipt.FSRead, receipt.Egress}
 	if classes == nil {
-		if classes = all; r.Coverage[receipt.FSRead].Status == receipt.Off {
-			classes = all[:3]
+		if classes = route.Of(r).With(all[:3:3]...); r.Coverage[receipt.FSRead].Status != receipt.Off {
+			classes = append(classes, receipt.FSRead)
 		}
 	}
 	for _, class := range classes {
 		if !slices.Contains(all, class) {
-			return nil, receipt.Errorf("usage", "a runtime trace has no place for %s", class).WithHint("it takes exec, net, fs.write and fs.read")
+			return nil, receipt.Errorf("usage", "a runtime trace has no place for %s", class).WithHint("it takes exec, net, egress, fs.write and fs.read")
 		}
 		if status := r.Coverage[class].Status; status != receipt.Complete {
 			return nil, receipt.Errorf(NotComplete, "%s is %s, and a runtime trace cannot say so", class, status).

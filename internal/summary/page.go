@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/internal/units"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -47,13 +48,26 @@ func facts(r *receipt.Receipt) [][2]string {
 			r.Started.UTC().Format(time.DateTime+" UTC"), r.Identity.UID, r.Host.Name, r.Host.Kernel, r.Host.Arch)},
 		{"policy", strings.Join(r.Policy.Profiles, ", ") + ", sha256 " + r.Policy.SHA256},
 		{"walls", walls(r)},
-		{"limits", limits(r.Applied.Limits)},
-		{"used", usage(r.Usage)},
 	}
+	all = append(all, gatewayFacts(r)...)
+	all = append(all, [2]string{"limits", limits(r.Applied.Limits)}, [2]string{"used", usage(r.Usage)})
 	for _, e := range r.Errors {
 		all = append(all, [2]string{"error", e.Message}, [2]string{"hint", e.Hint})
 	}
 	return all
+}
+
+// gatewayFacts says what the policy's digest does not: what was added, held and used in the run.
+func gatewayFacts(r *receipt.Receipt) [][2]string {
+	network := route.Of(r)
+	var added, secrets []string
+	for _, host := range network.Added {
+		added = append(added, host.Rule+" after "+units.Duration(host.Time.Sub(r.Started)))
+	}
+	for _, secret := range network.Secrets {
+		secrets = append(secrets, secret.Name+" ("+secret.Source+")")
+	}
+	return [][2]string{{"added", strings.Join(added, ", ")}, {"secrets", strings.Join(secrets, ", ")}, {"proxies", strings.Join(network.Proxies, ", ")}}
 }
 
 func walls(r *receipt.Receipt) string {
