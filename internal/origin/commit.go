@@ -22,8 +22,8 @@ const (
 // path, or nil if that is not known. It says nothing about uncommitted changes.
 //
 // git itself would run what the repository's configuration tells it to, so the files are
-// read directly, and only those inside the repository's own directory. That leaves out a
-// linked worktree or a submodule, whose .git points elsewhere.
+// read directly, and only those inside the repository's own directory. Call it with the
+// user's rights: the .git of a linked worktree or a submodule points out of the workspace.
 func Commit(workspace string) *string {
 	for dir := workspace; ; dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(filepath.Join(dir, ".git")); err == nil {
@@ -41,13 +41,24 @@ func head(dir string) *string {
 		return nil
 	}
 	defer root.Close()
+	own, shared := store{root, ".git/"}, store{root, ".git/"}
+	if pointer, ok := strings.CutPrefix(readLine(root, ".git"), "gitdir: "); ok {
+		if own, shared, ok = follow(dir, pointer); !ok {
+			return nil
+		}
+		defer own.root.Close()
+	}
 	value := "ref: HEAD"
 	for range maxSymbolic + 1 {
 		name, symbolic := strings.CutPrefix(value, "ref: ")
 		if !symbolic || name != "HEAD" && (!strings.HasPrefix(name, "refs/") || path.Clean(name) != name) {
 			break
 		}
-		value = readRef(root, name)
+		if isPerWorktree(name) {
+			value = own.readRef(name)
+		} else {
+			value = shared.readRef(name)
+		}
 	}
 	if len(value) != 40 && len(value) != 64 || strings.Trim(value, "0123456789abcdef") != "" {
 		return nil
@@ -55,9 +66,15 @@ func head(dir string) *string {
 	return &value
 }
 
+// store is a directory of refs, which is the prefix under the root.
+type store struct {
+	root   *os.Root
+	prefix string
+}
+
 // readRef returns a ref's value, or nothing if it cannot be read.
-func readRef(root *os.Root, name string) string {
-	loose, _, err := wary.Open(root, ".git/"+name)
+func (s store) readRef(name string) string {
+	loose, _, err := wary.Open(s.root, s.prefix+name)
 	if err == nil {
 		defer loose.Close()
 		data, _ := io.ReadAll(io.LimitReader(loose, maxRef)) // a part of a value is not a commit
@@ -67,7 +84,7 @@ func readRef(root *os.Root, name string) string {
 	if !os.IsNotExist(err) {
 		return ""
 	}
-	packed, _, err := wary.Open(root, ".git/packed-refs")
+	packed, _, err := wary.Open(s.root, s.prefix+"packed-refs")
 	if err != nil {
 		return ""
 	}
