@@ -88,8 +88,9 @@ type Command struct {
 
 // Workspace is the directory that the command worked in.
 type Workspace struct {
-	Path   string  `json:"path"`
-	Commit *string `json:"commit"`
+	Path     string  `json:"path"`
+	Commit   *string `json:"commit"`
+	Redacted bool    `json:"redacted,omitempty"`
 }
 
 // Identity says for whom the command ran, and with what privilege kvitto watched it.

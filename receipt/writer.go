@@ -180,6 +180,8 @@ func redactReceipt(r *Receipt, redactor *redact.Redactor) {
 	if clean, changed := redactor.Args(r.Command.Argv); changed {
 		r.Command.Argv, r.Command.Redacted = clean, true
 	}
+	redactField(&r.Command.Cwd, &r.Command.Redacted, redactor.Name)
+	redactField(&r.Workspace.Path, &r.Workspace.Redacted, redactor.Name)
 	for i := range r.Errors {
 		e := &r.Errors[i]
 		e.Message, e.Hint = redactor.Text(e.Message), redactor.Text(e.Hint)
