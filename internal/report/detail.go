@@ -23,6 +23,7 @@ type detail struct {
 	Limits    []limit  `json:"limits"`
 	Usage     facts    `json:"usage"`
 	Walls     facts    `json:"walls"`
+	Network   facts    `json:"network"`
 	Policy    facts    `json:"policy"`
 	Origin    facts    `json:"origin"`
 	Artifacts facts    `json:"artifacts"`
@@ -72,7 +73,7 @@ func newDetail(record *receipt.Record, read reading, events int) (*detail, error
 	r := record.Receipt
 	d := &detail{
 		overview: newOverview(r, read), Workspace: name(r.Workspace.Path), Lines: read.lines, Events: events,
-		TreeEmpty: r.Lifetime.TreeEmpty, Usage: usage(r.Usage), Walls: walls(r.Applied), Origin: origin(r, read),
+		TreeEmpty: r.Lifetime.TreeEmpty, Usage: usage(r.Usage), Walls: walls(r.Applied), Origin: origin(r, read), Network: gatewayFacts(r),
 	}
 	if read.damage != nil {
 		d.Damage = text(read.damage.Error())

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -82,7 +83,11 @@ func measures() []measure {
 }
 
 func (m measure) exact(r *row) bool {
-	return r.Seconds != nil && !slices.ContainsFunc(m.classes, func(c receipt.Class) bool { return r.receipt.Coverage[c].Status != receipt.Complete })
+	classes := m.classes
+	if slices.Contains(classes, receipt.Net) {
+		classes = route.Of(r.receipt).With(classes...)
+	}
+	return r.Seconds != nil && !slices.ContainsFunc(classes, func(c receipt.Class) bool { return r.receipt.Coverage[c].Status != receipt.Complete })
 }
 
 // mark finds the numbers that are far from the median, both as a ratio and against the

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/internal/summary"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -25,6 +26,7 @@ type overview struct {
 	Signer      text     `json:"signer"`
 	Coverage    []class  `json:"coverage"`
 	Counts      counts   `json:"counts"`
+	Gateway     bool     `json:"gateway"`
 }
 
 // class is the ledger of one class. Its counts are encoded as strings, which are not rounded.
@@ -68,7 +70,7 @@ func newOverview(r *receipt.Receipt, read reading) overview {
 		ID: text(r.ID), Command: text(inert.Command(r.Command.Argv)), Started: text(r.Started.UTC().Format(time.RFC3339)),
 		Seconds: since(r.Ended), Outcome: text(summary.Outcome(r)), Phase: text(r.Phase), Containment: text(r.Containment),
 		Succeeded: r.Phase == receipt.Settled && r.StoppedBy == nil && r.Outcome.Kind == receipt.Exited && r.Outcome.Code != nil && *r.Outcome.Code == 0,
-		Verdict:   text(read.Verdict), Signer: text(read.Signer), Counts: read.counts,
+		Verdict:   text(read.Verdict), Signer: text(read.Signer), Counts: read.counts, Gateway: route.Of(r).HasGateway(),
 	}
 	if read.Problem != nil {
 		o.Problem, o.Hint = text(read.Problem.Message), text(read.Problem.Hint)

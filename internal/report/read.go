@@ -2,7 +2,9 @@ package report
 
 import (
 	"crypto/ecdsa"
+	"net/netip"
 
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -20,6 +22,8 @@ func resultOf(e *receipt.Event) result {
 	switch {
 	case e.Denied != "" || e.Class == receipt.FSDeny || e.Class == receipt.Syscall:
 		return refused
+	case e.Class == receipt.Egress && e.Op == "connect": // what broke off had still been reached
+		return map[bool]result{true: done, false: failed}[e.Peer != ""]
 	case e.Error == "EINPROGRESS" || e.Error == "" && e.Result != "":
 		return unknown
 	case e.Error != "":
@@ -43,7 +47,7 @@ type counts struct {
 	Refusals    count `json:"refusals"`
 }
 
-func (c *counts) add(e *receipt.Event) {
+func (c *counts) add(e *receipt.Event, network route.Network) {
 	var figure *count
 	result := resultOf(e)
 	if result == refused {
@@ -54,7 +58,10 @@ func (c *counts) add(e *receipt.Event) {
 		figure = &c.Programs
 	case e.Class == receipt.FSWrite:
 		figure = &c.Writes
-	case e.Class == receipt.Net && e.Op != "bind":
+	// A connection counts once: as the gateway saw it, or on the loopback as the kernel did.
+	case network.AsksResolver(e) || network.EntersGateway(e):
+		return
+	case e.Class == receipt.Net && e.Op != "bind", e.Class == receipt.Egress && e.Op == "connect" && !isLoopback(e.Host):
 		figure = &c.Connections
 	default:
 		return
@@ -70,6 +77,11 @@ func (c *counts) add(e *receipt.Event) {
 	}
 }
 
+func isLoopback(host string) bool {
+	address, _ := netip.ParseAddr(host) // a name is no loopback address
+	return host == "localhost" || address.IsLoopback()
+}
+
 // reading is what one pass over a record found.
 type reading struct {
 	receipt.Verification
@@ -82,10 +94,10 @@ type reading struct {
 // What a verified page shows was read in the pass that verified it. Verification stops
 // early in a bad record, so that one is read again, after another call of begin.
 func readRecord(record *receipt.Record, trusted []*ecdsa.PublicKey, begin func() func(*receipt.Event)) (r reading) {
-	add := begin()
+	add, network := begin(), route.Of(record.Receipt)
 	visit := func(line *receipt.Line) {
 		r.lines++
-		r.counts.add(&line.Event)
+		r.counts.add(&line.Event, network)
 		add(&line.Event)
 	}
 	verification := record.Verify(trusted, visit)

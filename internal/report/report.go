@@ -17,6 +17,7 @@ import (
 	"io/fs"
 
 	"github.com/kvitto/kvitto/internal/audit"
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/internal/version"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -71,6 +72,7 @@ func single(record *receipt.Record, trusted []*ecdsa.PublicKey, most limits) (*R
 	var events *table
 	read := readRecord(record, trusted, func() func(*receipt.Event) {
 		events = newTable(record.Receipt.Started, most)
+		events.network = route.Of(record.Receipt)
 		return events.add
 	})
 	if err := events.flush(); err != nil {

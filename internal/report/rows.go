@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kvitto/kvitto/internal/compare"
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -51,6 +52,14 @@ func (r *row) remember(e *receipt.Event) {
 	switch {
 	case e.Op == "exec" && resultOf(e) == done:
 		what = "ran " + folder.Path(cmp.Or(e.Script, e.Path))
+	case e.Op == "allow":
+		what = "was allowed " + e.Subject()
+	case e.Op == "request" || e.Op == "accept" || route.Of(r.receipt).AsksResolver(e):
+		return
+	case e.Op == "dns":
+		what = "looked up " + e.Host
+	case e.Host != "":
+		what = "tried to reach " + folder.Host(e)
 	case e.Class == receipt.Net && e.Op != "bind":
 		what = "tried to reach " + folder.Peer(e.Peer)
 	default:

@@ -2,7 +2,6 @@ package report
 
 import (
 	"bytes"
-	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -40,16 +40,17 @@ type kind struct {
 // chunk is a run of events, a column for each field. Strings and kinds are numbered
 // across chunks in the order of their first use, and string 0 is the empty one.
 type chunk struct {
-	Strings []text   `json:"strings"`
-	Kinds   []kind   `json:"kinds"`
-	Step    []int64  `json:"step"` // microseconds since the event before, or since the start
-	Kind    []int    `json:"kind"`
-	PID     []int    `json:"pid"`
-	PPID    []int    `json:"ppid"`
-	Name    []int    `json:"name"`
-	To      []int    `json:"to"`
-	Detail  []int    `json:"detail"`
-	Calls   []uint64 `json:"calls"`
+	Strings []text    `json:"strings"`
+	Kinds   []kind    `json:"kinds"`
+	Step    []int64   `json:"step"` // microseconds since the event before, or since the start
+	Kind    []int     `json:"kind"`
+	PID     []int     `json:"pid"`
+	PPID    []int     `json:"ppid"`
+	Name    []int     `json:"name"`
+	To      []int     `json:"to"`
+	Detail  []int     `json:"detail"`
+	Calls   []uint64  `json:"calls"`
+	Traffic []traffic `json:"traffic"` // of some events only
 }
 
 // table packs events into compressed chunks.
@@ -58,6 +59,7 @@ type table struct {
 	size   int // events
 
 	most       limits
+	network    route.Network
 	last       int64
 	strings    map[text]int
 	kinds      map[kind]int
@@ -80,10 +82,11 @@ func (t *table) add(e *receipt.Event) {
 	c.Kind = append(c.Kind, t.kind(e))
 	c.PID = append(c.PID, e.PID)
 	c.PPID = append(c.PPID, e.PPID)
-	c.Name = append(c.Name, t.string(name(cmp.Or(e.Path, e.Peer, e.Name))))
+	c.Name = append(c.Name, t.string(name(e.Subject())))
 	c.To = append(c.To, t.string(name(e.To)))
 	c.Detail = append(c.Detail, t.string(detailOf(e)))
 	c.Calls = append(c.Calls, e.Calls())
+	t.addTraffic(e)
 	t.last = now
 	t.size++
 	if len(c.Step) == chunkEvents || t.bytes-t.bytesSaved >= chunkBytes {
@@ -103,7 +106,7 @@ func (t *table) string(s text) int {
 }
 
 func (t *table) kind(e *receipt.Event) int {
-	k := kind{Class: text(e.Class), Op: text(e.Op), Result: resultOf(e), Error: text(e.Error), Rule: text(e.Denied), Notes: notesOf(e)}
+	k := kind{Class: text(e.Class), Op: text(e.Op), Result: resultOf(e), Error: text(e.Error), Rule: text(e.Denied), Notes: t.notesOf(e)}
 	k.Vague = e.Truncated || e.Redacted || e.Path == ""
 	if e.Code != nil {
 		k.Ending = text(fmt.Sprint("exit ", *e.Code))
@@ -120,7 +123,7 @@ func (t *table) kind(e *receipt.Event) int {
 	return id
 }
 
-func notesOf(e *receipt.Event) text {
+func (t *table) notesOf(e *receipt.Event) text {
 	notes := append([]string{}, e.Flags...)
 	note := func(applies bool, words string) {
 		if applies {
@@ -129,6 +132,11 @@ func notesOf(e *receipt.Event) text {
 	}
 	note(e.Object != "", e.Object)
 	note(e.Source == receipt.FromArgument, "as named by the caller")
+	note(t.network.AsksResolver(e), "the gateway's resolver")
+	note(t.network.EntersGateway(e), "as far as the gateway")
+	note(e.Class == receipt.Egress && e.Op == "connect" && e.Peer == "" && e.Error == "", "nothing was dialled")
+	note(e.Class == receipt.Egress && resultOf(e) == done && e.Error != "", "ended with "+e.Error)
+	note(e.Class == receipt.Egress && e.Op == "accept", "inbound")
 	note(e.Truncated, "cut short")
 	note(e.Redacted, "redacted")
 	return text(strings.Join(notes, ", "))
@@ -136,6 +144,8 @@ func notesOf(e *receipt.Event) text {
 
 func detailOf(e *receipt.Event) text {
 	switch {
+	case e.Class == receipt.Egress:
+		return decision(e)
 	case len(e.Argv) > 0:
 		return text(inert.Command(e.Argv))
 	case e.Target != "":

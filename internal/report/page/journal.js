@@ -10,7 +10,7 @@ async function unpack(element) {
 
 async function loadJournal(run) {
   const size = run.events;
-  const journal = { size, strings: [""], kinds: [], time: new Float64Array(size), calls: new Float64Array(size) };
+  const journal = { size, strings: [""], kinds: [], traffic: new Map(), time: new Float64Array(size), calls: new Float64Array(size) };
   const columns = ["kind", "pid", "ppid", "name", "to", "detail"];
   for (const column of columns) journal[column] = new Int32Array(size);
   let at = 0, micros = 0;
@@ -18,6 +18,7 @@ async function loadJournal(run) {
     const chunk = await unpack(element);
     for (const s of chunk.strings ?? []) journal.strings.push(s);
     for (const k of chunk.kinds ?? []) journal.kinds.push(k);
+    for (const t of chunk.traffic ?? []) journal.traffic.set(t.event, t);
     for (const column of [...columns, "calls"]) journal[column].set(chunk[column], at);
     for (const step of chunk.step) journal.time[at++] = (micros += step) / 1e6;
   }
@@ -28,22 +29,26 @@ async function loadJournal(run) {
 }
 
 // findProcesses gives each event its process. A pid can be used again, so a fork always
-// begins a new one. A parent always comes before its children in the list.
+// begins a new one. A parent always comes before its children in the list. Pid 0 gathers
+// the events whose process is not known, and is no part of the tree.
 function findProcesses(journal) {
-  const processes = [], living = new Map();
+  const processes = [], living = new Map(), latest = new Map();
   journal.process = new Int32Array(journal.size);
   for (let i = 0; i < journal.size; i++) {
     const kind = journal.kinds[journal.kind[i]], pid = journal.pid[i];
-    let p = living.get(pid);
+    let p = pid ? living.get(pid) : latest.get(0);
+    // The gateway journals a connection at its end, when its process may be gone and the pid another's.
+    if (kind.class === "egress") for (p = latest.get(pid); p?.earlier && p.start > journal.time[i];) p = p.earlier;
     if (!p || kind.op === "fork") {
       const parent = living.get(journal.ppid[i]);
       p = {
         index: processes.length, pid, parent, children: [], depth: parent ? parent.depth + 1 : 0,
-        start: journal.time[i], end: null, last: 0, ending: "", command: parent?.command ?? 0, execs: 0,
+        start: journal.time[i], end: null, last: 0, ending: "", command: parent?.command ?? 0, execs: 0, earlier: latest.get(pid),
       };
       parent?.children.push(p);
       processes.push(p);
-      living.set(pid, p);
+      if (pid) living.set(pid, p);
+      latest.set(pid, p);
     }
     journal.process[i] = p.index;
     p.last = journal.time[i];

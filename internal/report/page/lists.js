@@ -7,6 +7,7 @@ function resultPill(kind) {
 
 function processButton({ journal, filter }, i) {
   const p = journal.processes[journal.process[i]];
+  if (!p.pid) return el("span.muted", "unknown");
   return el("button.link", String(p.pid), { title: journal.strings[p.command].slice(0, 2000), click: () => filter.set({ process: p }) });
 }
 
@@ -56,7 +57,8 @@ function groupedView(view, classes, events, noun, heading) {
 
 function networkView(view) {
   const classes = ledger(view.run, "egress").status === "off" ? ["net"] : ["net", "egress"];
-  return groupedView(view, classes, where(view.journal, view.events, (k) => classes.includes(k.class)), "call", "Address");
+  const calls = where(view.journal, view.events, (k) => classes.includes(k.class));
+  return [view.run.gateway && gatewayView(view), groupedView(view, classes, calls, "call", view.run.gateway ? "Host or address" : "Address")];
 }
 
 function denialsView(view) {

@@ -4,6 +4,7 @@ function processesView(view) {
   const { journal, events, filter } = view;
   const matches = new Uint8Array(journal.processes.length);
   for (let k = 0; k < events.length; k++) matches[journal.process[events[k]]] = 1;
+  for (const p of journal.processes) if (!p.pid) matches[p.index] = 0;
   // A process that matches keeps its ancestors, so that the tree stays one.
   const kept = matches.slice();
   for (let i = kept.length - 1; i >= 0; i--) {
@@ -43,5 +44,5 @@ function legend({ run, journal }) {
   return el(".legend.muted",
     el("span", "Choose a process to see only what it and its descendants did."),
     gaps && el("span", el("i.gap"), "gap: events may be missing"),
-    journal.processes.some((p) => p.end === null) && el("span", el("i.bar.endless"), "end not seen"));
+    journal.processes.some((p) => p.pid && p.end === null) && el("span", el("i.bar.endless"), "end not seen"));
 }

@@ -38,7 +38,7 @@ function askedFor(run) {
 // tally is the line above a list: how many there are, and why that may not be all.
 function tally(view, classes, n, noun, suffix = "", aside = "") {
   const worth = worthOf(view, classes);
-  const short = classes.map((id) => ledger(view.run, id)).filter((c) => c.status !== "complete");
+  const short = behind(view.run, classes).map((id) => ledger(view.run, id)).filter((c) => c.status !== "complete");
   const words = [counted(worth, n, noun), n > 0 && worth !== "not observed" && suffix, worth !== "not observed" && view.filter.active && "within the filter"];
   return el("p.tally", capital(`${words.filter(Boolean).join(" ")}. `),
     short.map((c) => pill(c.status === "off" ? "off" : "warn", `${c.class} is ${c.status}`)), n > 0 && el("span.muted", aside));

@@ -50,10 +50,15 @@ function isObserved(c) {
   return c.status === "complete" || c.status === "partial";
 }
 
+// behind adds the gateway's class to those that speak for the network.
+function behind(run, classes) {
+  return run.gateway && classes.includes("net") ? [...new Set([...classes, "egress"])] : classes;
+}
+
 // certainty says what a count over these classes is worth: "exact", "at least", "claimed"
 // or "not observed". Pass whole as false if it was not taken from all of the journal.
 function certainty(run, classes, whole = true) {
-  const ledgers = classes.map((id) => ledger(run, id));
+  const ledgers = behind(run, classes).map((id) => ledger(run, id));
   if (!ledgers.some(isObserved)) return "not observed";
   if (!isVerified(run)) return "claimed";
   return whole && ledgers.every((c) => c.status === "complete") ? "exact" : "at least";
