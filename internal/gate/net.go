@@ -47,11 +47,12 @@ func netWatch(l Lists, network route.Network) *watch {
 func (r *netRule) object(e *receipt.Event) string {
 	switch {
 	case e.Class == receipt.Egress:
-		if !r.network.HasGateway() || !slices.Contains([]string{"dns", "connect", "request", "accept", "allow"}, e.Op) {
+		switch {
+		case !r.network.HasGateway() || !slices.Contains([]string{"dns", "connect", "request", "accept", "allow"}, e.Op):
 			return notKnown
-		} else if e.Op == "allow" {
+		case e.Op == "allow":
 			return ""
-		} else if e.Op == "connect" && !hostrule.IsAddress(e.Host) {
+		case e.Op == "connect" && !hostrule.IsAddress(e.Host):
 			r.connected[e.Host], r.connected[e.Subject()] = true, true
 		}
 	case e.Class != receipt.Net || e.Op == "bind" || r.network.AsksResolver(e):
