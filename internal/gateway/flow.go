@@ -77,6 +77,9 @@ func (g *Gateway) record(f *flow, op string, carry func() error) {
 	}
 	e := f.event(op, f.began, err)
 	e.Protocol, e.Sent, e.Received = f.protocol, new(int(f.sent.Load())), new(int(f.received.Load()))
+	if op == "accept" { // the command is the server
+		e.Sent, e.Received = e.Received, e.Sent
+	}
 	claim(e, f.claimed)
 	g.log.write(e, f.origin)
 }

@@ -169,6 +169,9 @@ func (x *exchange) respond(r *http.Response) error {
 			s.doubt()
 		}
 	}
+	if len(r.Trailer) > 0 {
+		r.Header.Del("Content-Length") // net/http sends no trailers after a body of known length
+	}
 	writer, upgraded := r.Body.(io.Writer)
 	if len(x.masks) > 0 {
 		if err := x.masks.response(r); err != nil {

@@ -35,7 +35,9 @@ func ParseRequest(text string) (r Request, err error) {
 	}
 	host, path, found := strings.Cut(target, "/")
 	r.Methods, r.Path = strings.Split(methods, ","), "/"+path
-	isMethod := func(m string) bool { return m == "*" || m != "" && strings.Trim(m, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") == "" }
+	isMethod := func(m string) bool {
+		return m == "*" || m != "" && strings.Trim(m, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") == ""
+	}
 	if !found || strings.HasSuffix(host, ":") || strings.ContainsAny(path, "?# ") || !doublestar.ValidatePattern(r.Path) ||
 		slices.ContainsFunc(r.Methods, func(m string) bool { return !isMethod(m) }) {
 		return r, receipt.Errorf("usage", "%q is not METHODS HOST[:PORT]/PATH", text).
@@ -47,7 +49,9 @@ func ParseRequest(text string) (r Request, err error) {
 	return r, err
 }
 
-func (r Request) String() string { return strings.Join(r.Methods, ",") + " " + r.Rule.String() + r.Path }
+func (r Request) String() string {
+	return strings.Join(r.Methods, ",") + " " + r.Rule.String() + r.Path
+}
 
 // Admits reports whether the rule stands for a method and a path as it was sent. A path
 // that servers could read in different ways must match in each of them.

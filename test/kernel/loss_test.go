@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/cilium/ebpf"
@@ -38,37 +37,31 @@ func lostExactly(r *rig.Run, calls uint64, reason receipt.Reason) {
 	}
 }
 
-func stopSupervisor(r *rig.Run) {
-	r.Must(r.Cmd.Process.Signal(syscall.SIGSTOP))
-	var info unix.Siginfo
-	r.Must(unix.Waitid(unix.P_PID, r.Cmd.Process.Pid, &info, unix.WSTOPPED, nil))
-}
-
 // The flood is the last thing that the command does, and the supervisor is continued only
 // when the tree is dead.
 func TestAFullRingIsCountedExactly(t *testing.T) {
 	for _, mode := range []string{"pause", "drop"} {
 		r := rig.New(t).Hold("exec "+flood(4, 5000), "--buffer", "64K", "--on-overflow", mode)
-		stopSupervisor(r)
-		r.Release().Eventually("the tree is dead", func() bool { return strings.Contains(r.Read(r.Cgroup()+"/cgroup.events"), "populated 0") })
-		r.Must(r.Cmd.Process.Signal(syscall.SIGCONT))
+		r.Pause(func() {
+			r.Release().Eventually("the tree is dead", func() bool { return strings.Contains(r.Read(r.Cgroup()+"/cgroup.events"), "populated 0") })
+		})
 		lostExactly(r.Wait().Exits(0), 20000, receipt.RingFull)
 	}
 }
 
 func TestAnExecThatDoesNotFitIsCounted(t *testing.T) {
 	r := rig.New(t).Hold(`for i in $(seq 30); do /bin/true `+strings.Repeat("x", 6000)+`; done; echo done; read -r _`, "--buffer", "64K")
-	stopSupervisor(r)
-	r.Release().Expect("done")
-	r.Must(r.Cmd.Process.Signal(syscall.SIGCONT))
+	r.Pause(func() {
+		r.Release().Expect("done")
+	})
 	r.Release().Wait().Exits(0).Gap(receipt.Exec, receipt.RingFull)
 }
 
 func TestARequiredClassStopsTheRun(t *testing.T) {
 	r := rig.New(t).Hold(flood(1, 5000)+"; echo done; sleep 9999", "--buffer", "64K", "--require", "fs.write")
-	stopSupervisor(r)
-	r.Release().Expect("done")
-	r.Must(r.Cmd.Process.Signal(syscall.SIGCONT))
+	r.Pause(func() {
+		r.Release().Expect("done")
+	})
 	stoppedBy(r.Wait().Refused("fs.write is required"), receipt.StoppedByEvidence)
 	lostExactly(r, 5000, receipt.RingFull)
 }
@@ -164,9 +157,9 @@ func TestASocketHookThatIsDetached(t *testing.T) {
 
 func TestAFloodStaysInItsOwnRun(t *testing.T) {
 	quiet, loud := rig.New(t).Hold("mkdir mine"), rig.New(t).Hold(flood(1, 5000)+"; echo done; read -r _", "--buffer", "64K")
-	stopSupervisor(loud)
-	loud.Release().Expect("done")
-	quiet.Release().Wait().OK().Tells(receipt.FSWrite, "mkdir W/mine argument")
-	loud.Must(loud.Cmd.Process.Signal(syscall.SIGCONT))
+	loud.Pause(func() {
+		loud.Release().Expect("done")
+		quiet.Release().Wait().OK().Tells(receipt.FSWrite, "mkdir W/mine argument")
+	})
 	lostExactly(loud.Release().Wait().Exits(0), 5000, receipt.RingFull)
 }

@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/kvitto/kvitto/internal/schematest"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -110,6 +112,16 @@ func (r *Run) Rest() string {
 	rest, err := io.ReadAll(r.fromCommand)
 	r.Must(err)
 	return string(rest)
+}
+
+// Pause calls f while kvitto itself is stopped, and its command is not.
+func (r *Run) Pause(f func()) {
+	r.Helper()
+	var info unix.Siginfo
+	r.Must(r.Cmd.Process.Signal(syscall.SIGSTOP))
+	r.Must(unix.Waitid(unix.P_PID, r.Cmd.Process.Pid, &info, unix.WSTOPPED, nil))
+	f()
+	r.Must(r.Cmd.Process.Signal(syscall.SIGCONT))
 }
 
 // Start starts kvitto.

@@ -1,0 +1,104 @@
+//go:build linux
+
+package gateway
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"net/http"
+	"testing"
+
+	"github.com/kvitto/kvitto/test/internal/world"
+)
+
+// eachWay runs f with TLS passed on, with TLS ended, and with plain HTTP.
+func eachWay(t *testing.T, handler http.HandlerFunc, f func(w *world.World, s *world.Server, flags []string), options ...world.Option) {
+	for _, way := range []string{"tunnel", "ended", "plain"} {
+		t.Run(way, func(t *testing.T) {
+			w := newWorld(t, "curl", "python3")
+			s := w.Web(map[bool]string{true: "http", false: "https"}[way == "plain"], "a.test", handler, options...)
+			flags := s.Allow("--env=SSL_CERT_FILE="+w.CA, "--env=CURL_CA_BUNDLE="+w.CA)
+			if way == "ended" {
+				flags = bind(w, s)
+			}
+			f(w, s, flags)
+		})
+	}
+}
+
+func TestEachEventArrivesBeforeTheNextIsSent(t *testing.T) {
+	next := make(chan struct{})
+	eachWay(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		for i := range 3 {
+			fmt.Fprintf(w, "data: %d\n", i)
+			w.(http.Flusher).Flush()
+			<-next
+		}
+	}, func(w *world.World, s *world.Server, flags []string) {
+		r := w.Hold("curl -sSN "+s.URL, flags...).Release()
+		for i := range 3 {
+			r.Expect(fmt.Sprint("data: ", i))
+			next <- struct{}{}
+		}
+		r.Wait().OK()
+	})
+}
+
+func TestAServerThatHasOnlyHTTP2(t *testing.T) {
+	eachWay(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Proto) }, func(w *world.World, s *world.Server, flags []string) {
+		printed(w.Sh("curl -sS --http2-prior-knowledge "+s.URL, flags...).OK(), "HTTP/2.0")
+	}, world.OnlyHTTP2)
+}
+
+func TestALargeChunkedUpload(t *testing.T) {
+	const size = 50_000_000
+	eachWay(t, func(w http.ResponseWriter, r *http.Request) {
+		sum := sha256.New()
+		n, _ := io.Copy(sum, r.Body)
+		fmt.Fprintf(w, "%d %d %x", r.ContentLength, n, sum.Sum(nil))
+	}, func(w *world.World, s *world.Server, flags []string) {
+		r := w.Sh(fmt.Sprintf("head -c %d /dev/zero | curl -sS --http1.1 -T - %s", size, s.URL), flags...).OK()
+		printed(r, fmt.Sprintf("-1 %d %x", size, sha256.Sum256(make([]byte, size))))
+	})
+}
+
+func TestAWebSocket(t *testing.T) {
+	eachWay(t, func(w http.ResponseWriter, r *http.Request) {
+		conn, buffered, _ := http.NewResponseController(w).Hijack()
+		defer conn.Close()
+		fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n%s\n", r.Header.Get("X-Key"))
+		_, _ = io.Copy(conn, buffered)
+	}, func(w *world.World, s *world.Server, flags []string) {
+		r := python(w, fmt.Sprintf(`
+c = socket.create_connection(("a.test", %d))
+if %q.startswith("https"): c = ssl.create_default_context().wrap_socket(c, server_hostname="a.test")
+c.sendall(b"GET / HTTP/1.1\r\nHost: a.test\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nX-Key: " + os.environb.get(b"TOKEN", b"-") + b"\r\n\r\n")
+f = c.makefile("rb"); print("status=" + f.readline().split()[1].decode())
+while f.readline().strip(): pass
+print(f.readline())
+for frame in b"\x81\x02hi", b"\x81\x03dum": c.sendall(frame); assert f.read(len(frame)) == frame
+`, s.Port, s.URL), flags...).OK().Prints("status=101")
+		keptOut(r, token[6:])
+	})
+}
+
+func TestARequestArrivesAsItWasSent(t *testing.T) {
+	eachWay(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header()["Content-Type"], w.Header()["Date"] = nil, nil
+		r.Header.Del("Accept-Encoding")
+		fmt.Fprint(w, "<html>", r.RequestURI, r.Header)
+	}, func(w *world.World, s *world.Server, flags []string) {
+		r := w.Sh("curl -sS --http1.1 -H User-Agent: -H X-Forwarded-For:x -w '%{content_type}%header{date}' '"+s.URL+"/@a%2fb//c?x=1;y=%zz'", flags...).OK()
+		printed(r, "<html>/@a%2fb//c?x=1;y=%zzmap[Accept:[*/*] X-Forwarded-For:[x]]")
+	})
+}
+
+func TestAClientThatShutsItsSideStillGetsTheAnswer(t *testing.T) {
+	w := newWorld(t, "python3")
+	s := w.Web("http", "a.test", world.Says("ok"))
+	python(w, fmt.Sprintf(`
+c = socket.create_connection(("a.test", %d)); c.sendall(b"GET / HTTP/1.0\r\nHost: a.test\r\n\r\n"); c.shutdown(socket.SHUT_WR)
+print("body=" + c.makefile().read().split()[-1])`, s.Port), s.Allow()...).OK().Prints("body=ok")
+}
