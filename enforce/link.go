@@ -13,16 +13,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/enforce/internal/inside"
-	"github.com/kvitto/kvitto/enforce/internal/view"
 )
 
 // Link is a sandbox's only way out: a wire to an empty network namespace, in which every
 // address is local and a gateway can listen. It is safe for concurrent use.
 type Link struct {
-	// Resolver is where the command looks names up, and Pool the range that leads to the far end.
-	Resolver netip.Addr
-	Pool     netip.Prefix
-
 	mu      sync.Mutex
 	control *net.UnixConn
 }
@@ -41,7 +36,7 @@ func openLink(init *initProcess, fd int) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Link{Resolver: view.GatewayAddress, Pool: view.GatewayPool, control: conn.(*net.UnixConn)}, nil
+	return &Link{control: conn.(*net.UnixConn)}, nil
 }
 
 // IsNear reports whether an address is the sandbox's own end of the link.

@@ -47,6 +47,12 @@ func NewPlan(policy *profiles.Policy, user *caller.User, workspace, dir string) 
 		if real, err := filepath.EvalSymlinks(dir); err == nil && strings.HasPrefix(real, p.Workspace+"/") && p.view.Shows(real) {
 			p.Dir = real
 		}
+		// The command must not choose whom the next run's gateway trusts.
+		for _, roots := range policy.Net.UpstreamCA {
+			if err := p.view.Freeze(roots, "the file of upstream roots"); err != nil {
+				return err
+			}
+		}
 		// A program that has been replaced since it started has no path left to guard.
 		if program, err := os.Executable(); err == nil {
 			return p.view.Freeze(program, "kvitto's program")

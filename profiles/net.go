@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kvitto/kvitto/internal/hostrule"
+	"github.com/kvitto/kvitto/profiles/internal/toolchain"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -54,7 +55,7 @@ func (n *Net) Permits(host string, port uint16) (rule string, ok bool) {
 }
 
 // networkMode returns the rule that sets the mode. A layer that has something for the gateway
-// and names no mode asks for the gateway; a toolchain does so only if no one has chosen.
+// and names no mode asks for the gateway; a built-in one does so only if no one has chosen.
 func networkMode(layers []*source) (Rule, error) {
 	mode, chosen := Rule{"net.mode", NoNetwork, "base"}, false
 	for _, src := range layers {
@@ -69,7 +70,8 @@ func networkMode(layers []*source) (Rule, error) {
 			mode.Value, mode.Layer, chosen = n.Mode, src.name, src.name != "base"
 		case opens && !src.builtin:
 			mode.Value, mode.Layer, chosen = Gateway, src.name, true
-		case chosen:
+		case !chosen && (opens || slices.ContainsFunc(src.Settings, func(t toolchain.Setting) bool { return t.Kind == "registry" })):
+			mode.Value, mode.Layer = Gateway, src.name
 		}
 	}
 	return mode, nil

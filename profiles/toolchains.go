@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/hostrule"
 	"github.com/kvitto/kvitto/profiles/internal/toolchain"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -83,8 +84,11 @@ func (s *stack) addToolchain(src *source) error {
 	add("fs.keep", found.Keep...)
 	add("env.path", found.Path...)
 	for _, host := range found.Hosts {
-		if rule, err := hostRule(host); err == nil && !strings.Contains(rule, "*") {
-			add("net.allow", rule)
+		if rule, err := hostrule.Parse(host); err == nil && !strings.Contains(rule.Host, "*") {
+			add("net.allow", rule.String())
+			// A mirror is often on a private network, and the user's own configuration names it.
+			private, _ := privateRule(rule.Host) // any host will do
+			add("net.private", private)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(found.Set)) {

@@ -20,6 +20,7 @@ func TestAToolchainInTheHome(t *testing.T) {
 		nvm + "v9.1.0/bin/node": "", nvm + "v20.1.0/bin/node": "", nvm + "v20.1.0/lib/x": "", nvm + "v20.1.0/etc/npmrc": "_authToken=x",
 		"home/.cargo/bin/cargo": "", "home/.cargo/credentials.toml": "", "home/.cargo/registry/cache/x": "", "home/.rustup/toolchains/x": "",
 	})
+	h.Overrides.Net.Mode = NoNetwork
 	h.env("SUDO_UID=1", "PATH=/usr/bin").resolve("node", "rust").
 		has("env.path ROOT/"+nvm+"v20.1.0/bin", "fs.read_if_present ROOT/"+nvm+"v20.1.0/lib", "fs.keep ROOT/home/.npm").
 		has("fs.read_if_present ROOT/home/.cargo/registry/cache", "fs.read_if_present ROOT/home/.rustup/toolchains", "fs.keep ROOT/home/.cargo").
@@ -45,7 +46,7 @@ func TestRegistriesAreTheUsersOwnWithoutCredentials(t *testing.T) {
 		has("env.set GOPROXY=file://ROOT/home/go/pkg/mod/cache/download,https://go.example:8443,direct", "net.allow go.example:8443").
 		has("env.set PIP_INDEX_URL=https://pip.example/simple", "net.allow a.example:443", "net.allow b.example:443").
 		has("net.allow crates.example:443", "fs.read_if_present ROOT/home/.cargo/config.toml", "net.allow maven.example:443", "net.allow gems.example:443").
-		has("net.mode none").lacks("hunter2", "evil", "fs.read_if_present ROOT/home/.m2", "fs.read_if_present ROOT/home/.npmrc")
+		has("net.mode gateway", "net.private npm.example").lacks("hunter2", "evil", "fs.read_if_present ROOT/home/.m2", "fs.read_if_present ROOT/home/.npmrc")
 }
 
 func TestAPasswordWithASeparatorIsLeftOutWhole(t *testing.T) {
@@ -64,7 +65,7 @@ func TestTheWorkspaceEarnsNothingAsAToolchain(t *testing.T) {
 		"ws/mod": "-> ROOT/home/private", "home/private/cache/download/x": "",
 	})
 	h.env("PATH=ROOT/ws/bin:ROOT/ws/linked:bin:.:ROOT/home/.local/bin", "CARGO_HOME=ROOT/ws/cargo", "GOMODCACHE=ROOT/ws/mod", "GOENV=ROOT/ws/npmrc")
-	h.resolve("node", "python", "go", "rust").lacks("fs.read_if_present ROOT/ws", ".ssh", "private", "evil", "fs.read_if_present ROOT/home/.local/bin")
+	h.resolve("node", "python", "go", "rust").lacks("fs.read_if_present ROOT/ws", ".ssh", "home/private", "evil", "fs.read_if_present ROOT/home/.local/bin")
 }
 
 func TestWhatAnEarlierRunCouldWriteEarnsNothing(t *testing.T) {

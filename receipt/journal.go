@@ -102,7 +102,7 @@ func (line pendingLine) lose(reason Reason) {
 }
 
 func (j *Journal) redact(e *Event) {
-	for _, field := range [...]*string{&e.Path, &e.To, &e.Target, &e.Named, &e.Cwd, &e.Script, &e.Peer, &e.Host, &e.Claimed, &e.Method} {
+	for _, field := range [...]*string{&e.Path, &e.To, &e.Target, &e.Named, &e.Cwd, &e.Script, &e.Peer, &e.Host, &e.Rule, &e.Claimed, &e.Method} {
 		if *field == "" {
 			continue
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -14,8 +15,8 @@ import (
 
 type runFlags struct {
 	sandbox.Config
-	env, limits, secrets    []string
-	changes, quiet, verbose bool
+	env, limits, secrets []string
+	quiet, verbose       bool
 	// notFound, if set, is said in place of the general error for a missing command.
 	notFound *receipt.Error
 }
@@ -48,7 +49,11 @@ func (f *runFlags) define(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&policy.Observe.Require, "require", nil, "refuse or stop the run unless the classes in `LIST` are complete")
 	flags.StringVar(&policy.Observe.Buffer, "buffer", "", "the `SIZE` of the ring for events; the default is 4MiB")
 	flags.StringVar(&policy.Observe.OnOverflow, "on-overflow", "", "`WHAT` to do as the ring fills: pause the command, the default, or drop")
-	flags.BoolVar(&f.changes, "changes", false, "compare the workspace before and after, and hold that against the journal")
+	flags.BoolFunc("changes", "compare the workspace before and after, and hold that against the journal", func(text string) error {
+		on, err := strconv.ParseBool(text)
+		policy.Observe.Changes = &on
+		return err
+	})
 	flags.StringVar(&f.Record, "record", "", "a new or empty `DIR` for the record")
 	flags.BoolVar(&f.Capture, "capture", false, "keep stdout and stderr in the record too")
 	flags.StringArrayVar(&f.Artifacts, "artifact", nil, "attest the workspace files that match `GLOB`")
@@ -63,9 +68,6 @@ func (f *runFlags) config(argv []string) (sandbox.Config, error) {
 	c := f.Config
 	c.Argv = argv
 	policy := &c.Overrides
-	if f.changes {
-		policy.Observe.Changes = &f.changes
-	}
 	// A path on the command line starts where the shell is, not at the workspace.
 	for _, paths := range [][]string{policy.FS.Read, policy.FS.Write, policy.FS.Sockets, policy.FS.Devices, policy.FS.Keep, policy.Net.UpstreamCA} {
 		for i, path := range paths {

@@ -24,7 +24,7 @@ func TestEachProfile(t *testing.T) {
 		rt.Must(t, err)
 		policy, err := profiles.Resolve(profiles.Request{Profiles: []string{name}, Workspace: t.TempDir(), Home: "/home/user"})
 		rt.Must(t, err)
-		if policy.Net.Mode != profiles.NoNetwork || len(policy.Net.Allow) == 0 || len(policy.FS.Write) > 0 || !slices.Contains(policy.FS.Keep, "/home/user") {
+		if policy.Net.Mode != profiles.Gateway || len(policy.Net.Allow) == 0 || len(policy.FS.Write) > 0 || !slices.Contains(policy.FS.Keep, "/home/user") {
 			t.Errorf("%s: %+v, %+v", name, policy.Net, policy.FS)
 		}
 		for _, seed := range policy.FS.Seed {

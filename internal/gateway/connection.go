@@ -19,7 +19,7 @@ const (
 
 // connection decides on a connection to a host.
 func (g *Gateway) connection(f *flow) {
-	if f.to.Addr() == g.link.Resolver && f.to.Port() == dnsPort {
+	if f.to.Addr() == hostrule.Resolver && f.to.Port() == dnsPort {
 		g.answerStream(f)
 		return
 	}

@@ -23,7 +23,7 @@ const (
 )
 
 func (g *Gateway) serveDNS() error {
-	resolver := netip.AddrPortFrom(g.link.Resolver, dnsPort)
+	resolver := netip.AddrPortFrom(hostrule.Resolver, dnsPort)
 	conn, err := side(g.link.Far).listenUDP(resolver)
 	if err != nil {
 		return err

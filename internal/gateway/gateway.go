@@ -127,7 +127,7 @@ func connectionLimit() int {
 // Start serves a sandbox. id is its run's, and tell is shown each refusal at once.
 func (g *Gateway) Start(id string, link *enforce.Link, journal *receipt.Journal, tell func(*receipt.Event)) error {
 	classes := g.Policy.Observe.Classes
-	g.link, g.names = link, newNames(link.Pool)
+	g.link, g.names = link, newNames(hostrule.Pool)
 	g.log = newLogbook(journal, slices.Contains(classes, receipt.Egress), slices.Contains(classes, receipt.Net), tell)
 	for _, spot := range []receipt.BlindSpot{receipt.TunnelContent, receipt.DomainFronting, receipt.UnservedPorts} {
 		journal.Admit(receipt.Egress, spot)

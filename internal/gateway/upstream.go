@@ -27,7 +27,7 @@ const (
 type upstream struct {
 	socket side
 	lookUp func(ctx context.Context, name string) ([]netip.Addr, error)
-	ranges func() *ranges
+	own    func() []netip.Addr
 	roots  func() *x509.CertPool
 	proxy  func(host string, port uint16) *url.URL
 
@@ -47,7 +47,7 @@ type answer struct {
 }
 
 func newUpstream(c *Config) (u *upstream, err error) {
-	u = &upstream{socket: c.host, ranges: sync.OnceValue(newRanges), pins: map[string][]netip.Addr{}, answers: map[string]answer{}}
+	u = &upstream{socket: c.host, own: sync.OnceValue(ownAddresses), pins: map[string][]netip.Addr{}, answers: map[string]answer{}}
 	u.lookUp = func(ctx context.Context, name string) ([]netip.Addr, error) {
 		return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
 	}
@@ -96,9 +96,23 @@ func (u *upstream) route(ctx context.Context, host string, port uint16) (way, er
 }
 
 func (u *upstream) consents(host string, address netip.Addr) bool {
-	reach := u.ranges().reach(address)
-	return reach == public || inAny(u.privateRanges, address) ||
-		reach == private && slices.ContainsFunc(u.privateNames, func(pattern string) bool { return hostrule.Covers(pattern, host) })
+	reach := hostrule.ReachOf(address)
+	// A service that listens on all of the host's addresses is no less local for a public one.
+	if reach == hostrule.Public && slices.Contains(u.own(), address) {
+		reach = hostrule.Private
+	}
+	return reach == hostrule.Public || slices.ContainsFunc(u.privateRanges, func(p netip.Prefix) bool { return p.Contains(address) }) ||
+		reach == hostrule.Private && slices.ContainsFunc(u.privateNames, func(pattern string) bool { return hostrule.Covers(pattern, host) })
+}
+
+func ownAddresses() (all []netip.Addr) {
+	found, _ := net.InterfaceAddrs() // a host that will not tell has none that are known
+	for _, a := range found {
+		if p, err := netip.ParsePrefix(a.String()); err == nil {
+			all = append(all, p.Addr())
+		}
+	}
+	return all
 }
 
 func (u *upstream) resolve(ctx context.Context, host string) ([]netip.Addr, error) {

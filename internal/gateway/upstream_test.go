@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/hostrule"
 	"github.com/kvitto/kvitto/profiles"
 )
 
@@ -31,7 +32,8 @@ func deciding(t *testing.T, n profiles.Net, answers string) *upstream {
 }
 
 func TestWhichAnswersNeedWhichConsent(t *testing.T) {
-	for answers, needs := range map[string]reach{
+	const public, private, reserved = hostrule.Public, hostrule.Private, hostrule.Reserved
+	for answers, needs := range map[string]hostrule.Reach{
 		"8.8.8.8": public, "2606:4700::1111 1.1.1.1": public, "172.32.0.1": public, "64:ff9b::808:808": public, "::ffff:8.8.8.8": public,
 
 		"10.0.0.1": private, "172.31.255.255": private, "192.168.1.1": private, "100.64.0.1": private, "127.0.0.1": private, "127.9.9.9": private,
@@ -43,7 +45,7 @@ func TestWhichAnswersNeedWhichConsent(t *testing.T) {
 		"224.0.0.1": reserved, "255.255.255.255": reserved, "ff02::1": reserved, "2002:7f00:1::": reserved, "2001::1": reserved, "::7f00:1": reserved,
 		"8.8.8.8 169.254.169.254": reserved,
 	} {
-		for consent, gives := range map[string]reach{"": public, "other.test": public, "a.test": private, "*.test": private, "0.0.0.0/0 ::/0": reserved} {
+		for consent, gives := range map[string]hostrule.Reach{"": public, "other.test": public, "a.test": private, "*.test": private, "0.0.0.0/0 ::/0": reserved} {
 			u := deciding(t, profiles.Net{Private: strings.Fields(consent)}, answers)
 			w, err := u.route(t.Context(), "a.test", 443)
 			if needs <= gives && (err != nil || len(w.addresses) != len(strings.Fields(answers))) {
@@ -71,12 +73,13 @@ func TestConsentGoesNoFurtherThanItSays(t *testing.T) {
 }
 
 func TestTheHostsOwnPublicAddressIsPrivate(t *testing.T) {
-	r := newRanges()
-	if !inAny(r.own, loopbacks[0]) {
-		t.Errorf("the host's addresses are %v", r.own)
+	u := deciding(t, profiles.Net{}, "8.8.8.8")
+	if !slices.Contains(u.own(), loopbacks[0]) {
+		t.Errorf("the host's addresses are %v", u.own())
 	}
-	if r.own = prefixes("8.8.8.8/32"); r.reach(netip.MustParseAddr("8.8.8.8")) != private {
-		t.Error("it is taken for another host's")
+	u.own = func() []netip.Addr { return []netip.Addr{netip.MustParseAddr("8.8.8.8")} }
+	if _, err := u.route(t.Context(), "a.test", 443); !errors.Is(err, refusal(privateAddress)) {
+		t.Errorf("it is taken for another host's: %v", err)
 	}
 }
 

@@ -127,16 +127,4 @@ func isLocalName(host string) bool {
 	return last == host || slices.Contains([]string{"localhost", "localdomain", "local", "internal", "arpa"}, last)
 }
 
-var (
-	// special holds what IANA sets aside beyond the private ranges, and Azure's metadata service.
-	special = []string{
-		"0.0.0.0/8", "100.64.0.0/10", "168.63.129.16/32", "192.0.0.0/24", "192.0.2.0/24", "192.88.99.0/24", "198.18.0.0/15",
-		"198.51.100.0/24", "203.0.113.0/24", "240.0.0.0/4", "2001::/23", "2001:db8::/32", "2002::/16", "3fff::/20",
-	}
-	global6 = netip.MustParsePrefix("2000::/3")
-)
-
-func isPublic(address netip.Addr) bool {
-	return address.IsGlobalUnicast() && !address.IsPrivate() && (address.Is4() || global6.Contains(address)) &&
-		!slices.ContainsFunc(special, func(text string) bool { return netip.MustParsePrefix(text).Contains(address) })
-}
+func isPublic(address netip.Addr) bool { return hostrule.ReachOf(address) == hostrule.Public }

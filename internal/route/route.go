@@ -10,14 +10,15 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/hostrule"
 	"github.com/kvitto/kvitto/receipt"
 )
 
 // Resolver is where a command with a gateway looks names up.
-const Resolver = "198.18.0.1:53"
+var Resolver = netip.AddrPortFrom(hostrule.Resolver, 53).String()
 
 // link holds the two ends of the way to the gateway, and no host's address.
-var link = netip.MustParsePrefix("198.18.0.0/24")
+var link = netip.PrefixFrom(hostrule.Pool.Addr(), 24)
 
 // Network is that of one run. Its zero value has no gateway.
 type Network struct{ receipt.Network }

@@ -65,6 +65,11 @@ func Event(e *receipt.Event) string {
 func Advice(e *receipt.Event) string {
 	switch e.Denied {
 	case "fs.not_granted":
+		if strings.HasPrefix(e.Path, "/proc/") || strings.HasPrefix(e.Path, "/sys/fs/") {
+			return "" // no grant is taken for these
+		} else if strings.HasPrefix(e.Path, "/dev/") {
+			return "--device"
+		}
 		return map[receipt.Class]string{receipt.FSDeny: "--ro", receipt.FSWrite: "--rw", receipt.Net: "--socket"}[e.Class]
 	case "fs.read_only":
 		return "--rw"

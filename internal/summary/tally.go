@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -87,13 +88,7 @@ func (t *Tally) Add(e *receipt.Event) {
 	case receipt.FSDeny:
 		t.addRefusedFile(e)
 	case receipt.Net:
-		if e.Denied != "" {
-			t.refusedNet.addRefusal(e.Subject(), e)
-		} else if e.Op != "bind" && (e.Error == "" || e.Error == "EINPROGRESS") {
-			t.reached.addCall(e.Peer, e)
-		} else if e.Op != "bind" && e.Error != "ENOENT" { // libc tries sockets that few hosts have
-			t.failedNet.add(e.Peer, e.Calls())
-		}
+		t.addCall(e)
 	case receipt.Egress:
 		t.addDecision(e)
 	case receipt.Syscall:
@@ -105,14 +100,28 @@ func (t *Tally) Add(e *receipt.Event) {
 	}
 }
 
-func (t *Tally) addDecision(e *receipt.Event) {
+func (t *Tally) addCall(e *receipt.Event) {
 	switch {
+	case e.Denied != "" && e.Peer == route.Resolver:
+		t.refusedNet.addRefusal("a name lookup", e)
 	case e.Denied != "":
-		t.refusedNet.addRefusal(strings.TrimSpace(e.Method+" "+e.Subject()), e)
-	case e.Error != "":
-		t.failedHosts.addItem(item{e.Subject(), e.Error}, 1)
-	case e.Op == "connect" && e.Peer != "":
+		t.refusedNet.addRefusal(e.Subject(), e)
+	case e.Op == "bind":
+	case e.Error == "" || e.Error == "EINPROGRESS":
+		t.reached.addCall(e.Peer, e)
+	case e.Error != "ENOENT": // libc tries sockets that few hosts have
+		t.failedNet.add(e.Peer, e.Calls())
+	}
+}
+
+func (t *Tally) addDecision(e *receipt.Event) {
+	if e.Op == "connect" && e.Peer != "" {
 		t.hosts.add(e.Subject(), 1)
+	}
+	if e.Denied != "" {
+		t.refusedNet.addRefusal(strings.TrimSpace(e.Method+" "+e.Subject()), e)
+	} else if e.Error != "" {
+		t.failedHosts.addItem(item{e.Subject(), e.Error}, 1)
 	}
 }
 

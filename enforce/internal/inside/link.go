@@ -14,7 +14,7 @@ import (
 	"github.com/vishvananda/netns"
 	"golang.org/x/sys/unix"
 
-	"github.com/kvitto/kvitto/enforce/internal/view"
+	"github.com/kvitto/kvitto/internal/hostrule"
 )
 
 // The link to the gateway is a veth pair whose far end lies in a second empty namespace, where
@@ -28,7 +28,7 @@ const (
 )
 
 var (
-	near4, far4 = netip.MustParsePrefix("198.18.0.2/30"), netip.PrefixFrom(view.GatewayAddress, 30)
+	near4, far4 = netip.MustParsePrefix("198.18.0.2/30"), netip.PrefixFrom(hostrule.Resolver, 30)
 	near6, far6 = netip.MustParsePrefix("fd6b:7669:7474::2/126"), netip.MustParsePrefix("fd6b:7669:7474::1/126")
 )
 
@@ -105,7 +105,7 @@ func (l *link) make() (err error) {
 	if err := l.ends[1].LinkSetUp(loopback); err != nil {
 		return err
 	}
-	return errors.Join(l.address(near4, far4), l.route(view.GatewayPool))
+	return errors.Join(l.address(near4, far4), l.route(hostrule.Pool))
 }
 
 // address gives both ends an address of one family, and makes all others local at the far end.

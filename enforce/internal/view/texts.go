@@ -4,34 +4,29 @@ package view
 
 import (
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/hostrule"
 	"github.com/kvitto/kvitto/profiles"
 )
 
 // DenialsFile tells the command what it is refused, so that it does not try to mend that.
 const DenialsFile = "/run/kvitto/denied.txt"
 
-// The gateway answers lookups at GatewayAddress with addresses from GatewayPool, a range that
-// is set aside for benchmarks and that no real host has.
-var (
-	GatewayAddress = netip.AddrFrom4([4]byte{198, 18, 0, 1})
-	GatewayPool    = netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, 0, 0}), 15)
-)
-
 // texts adds the files that kvitto writes itself.
 func (p *planner) texts() {
+	// Without a gateway this address is unreachable, so a lookup fails at once and shows as refused.
+	resolver := "nameserver " + hostrule.Resolver.String() + "\noptions timeout:15 attempts:1\n"
 	p.add(Entry{Kind: Text, Path: DenialsFile})
 	if p.at("/etc/hosts").Kind == Skeleton && p.policy.Net.Mode != profiles.HostNetwork {
 		p.add(Entry{Kind: Text, Path: "/etc/hosts", Content: "127.0.0.1 localhost " + Hostname + "\n::1 localhost ip6-localhost\n"},
-			Entry{Kind: Text, Path: "/etc/resolv.conf", Content: "# This sandbox has no network.\n"})
+			Entry{Kind: Text, Path: "/etc/resolv.conf", Content: resolver})
 	}
 	if p.policy.Net.Mode == profiles.Gateway {
-		p.replace("/etc/resolv.conf", "nameserver "+GatewayAddress.String()+"\noptions timeout:15 attempts:1\n")
+		p.replace("/etc/resolv.conf", resolver)
 	}
 	// A directory service cannot be asked from inside, so its user gets a line in the files.
 	if u := p.user; u.Name != "" && !strings.ContainsAny(u.Name+p.Home, ":\n") {
