@@ -44,8 +44,8 @@ func NewPlan(policy *profiles.Policy, user *caller.User, workspace, dir string) 
 			return err
 		}
 		p.Workspace, p.Dir = p.view.Workspace, p.view.Workspace
-		if real, err := filepath.EvalSymlinks(dir); err == nil && strings.HasPrefix(real, p.Workspace+"/") && p.view.Shows(real) {
-			p.Dir = real
+		if resolved, err := filepath.EvalSymlinks(dir); err == nil && strings.HasPrefix(resolved, p.Workspace+"/") && p.view.Shows(resolved) {
+			p.Dir = resolved
 		}
 		// The command must not choose whom the next run's gateway trusts.
 		for _, roots := range policy.Net.UpstreamCA {

@@ -54,6 +54,7 @@ func TestRunsShareOneAttachmentThatThenGoes(t *testing.T) {
 	if again != id {
 		t.Errorf("links %d and %d", id, again)
 	}
+	asked := time.Now()
 	second.linger()
 	if err := errors.Join(first.close(), second.close()); err != nil || !isAttached(id) {
 		t.Fatalf("the probes did not linger: %v", err)
@@ -62,6 +63,10 @@ func TestRunsShareOneAttachmentThatThenGoes(t *testing.T) {
 		if time.Since(start) > time.Minute {
 			t.Fatal("the probes stay on an idle host")
 		}
+	}
+	// A slow host can only make this longer.
+	if stayed := time.Since(asked); stayed < lingerFor/2 {
+		t.Errorf("the probes went after %v", stayed)
 	}
 	third, fresh := acquired(t)
 	if err := third.close(); err != nil || fresh == id {
@@ -72,7 +77,7 @@ func TestRunsShareOneAttachmentThatThenGoes(t *testing.T) {
 func TestADamagedDirectoryOnlyCostsALoad(t *testing.T) {
 	ownRunDir(t)
 	first, id := acquired(t)
-	defer first.close() //nolint:errcheck // The test is over.
+	defer first.close()
 	data, err := os.ReadFile(sharedFile(""))
 	boot, bootErr := bootID()
 	if err != nil || bootErr != nil {
@@ -96,7 +101,7 @@ func TestVerifierCost(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%+v", err)
 	}
-	defer s.close() //nolint:errcheck // The test is over.
+	defer s.close()
 	for i, program := range s.programs {
 		info, err := program.Info()
 		if err != nil {

@@ -141,7 +141,7 @@ func (s *Snapshot) visitDirectory(parent int, name, path string, depth int) erro
 func (s *Snapshot) hash(dir int, name string) (string, error) {
 	f, err := open(dir, name, unix.O_NONBLOCK)
 	if err != nil {
-		return "", nil //nolint:nilerr // Its time of change is compared instead.
+		return "", nil // its time of change is compared instead
 	}
 	defer f.Close()
 	digest := sha256.New()

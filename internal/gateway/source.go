@@ -106,7 +106,7 @@ func (c *Config) helper(name string, argv []string) (func(context.Context) (stri
 // canChange reports whether the command can write a path, or any link on the way to it.
 func (c *Config) canChange(path string) bool {
 	for ; path != "/"; path = filepath.Dir(path) {
-		if real, err := filepath.EvalSymlinks(path); c.Writable(path) || err == nil && c.Writable(real) {
+		if resolved, err := filepath.EvalSymlinks(path); c.Writable(path) || err == nil && c.Writable(resolved) {
 			return true
 		}
 	}

@@ -2,7 +2,7 @@
 
 package probes
 
-// Readable names for what bpf2go made of bpf/event.h, where each is described.
+// Event and the rest are readable names for what bpf2go made of bpf/event.h, which describes each.
 type (
 	Event = BPFEvent
 	Call  = BPFCall

@@ -27,14 +27,14 @@ func authorizations(s *world.Server) (all []string) {
 
 func TestASecretReachesItsHostAlone(t *testing.T) {
 	w := newWorld(t, "curl")
-	other, inspected, clear := w.Web("https", "other.test", world.Says("")), w.Web("https", "read.test", world.Says("")), w.Web("http", "api.test", world.Says(""))
+	other, inspected, plain := w.Web("https", "other.test", world.Says("")), w.Web("https", "read.test", world.Says("")), w.Web("http", "api.test", world.Says(""))
 	api := w.Web("https", "api.test", func(rw http.ResponseWriter, r *http.Request) { http.Redirect(rw, r, other.URL, http.StatusFound) })
 	w.Env = append(w.Env, "ALIAS=x "+token)
-	r := w.Sh("env; grep -rs Tok3[n] /run /tmp /proc/[0-9]*/environ; "+bearer+"--location-trusted "+api.URL+"; "+bearer+inspected.URL+"; "+bearer+clear.URL+" #"+token,
-		bind(w, api, other.Allow(bind(w, clear, inspected.Pin(), "--allow-request=GET "+inspected.Address+"/**", "--env=TOKEN", "--env=ALIAS", "--env=SSL_CERT_FILE="+w.CA, "--capture")...)...)...).OK()
+	r := w.Sh("env; grep -rs Tok3[n] /run /tmp /proc/[0-9]*/environ; "+bearer+"--location-trusted "+api.URL+"; "+bearer+inspected.URL+"; "+bearer+plain.URL+" #"+token,
+		bind(w, api, other.Allow(bind(w, plain, inspected.Pin(), "--allow-request=GET "+inspected.Address+"/**", "--env=TOKEN", "--env=ALIAS", "--env=SSL_CERT_FILE="+w.CA, "--capture")...)...)...).OK()
 	keptOut(r, token)
 	placeholder := r.Results()["TOKEN"]
-	for s, want := range map[*world.Server]string{api: token, other: placeholder, inspected: placeholder, clear: ""} {
+	for s, want := range map[*world.Server]string{api: token, other: placeholder, inspected: placeholder, plain: ""} {
 		if got := strings.Join(authorizations(s), ","); got != want || placeholder == "" {
 			t.Errorf("%s got %q, want %q\n%s", s.URL, got, want, r.Stderr)
 		}

@@ -89,17 +89,17 @@ func TestNothingIsMadeInTheWorkspace(t *testing.T) {
 
 func TestLinksInTheHome(t *testing.T) {
 	h := rig.New(t)
-	real := h.Dir + "/disk/home"
-	h.Write(real+"/dotfiles/rc", "settings")
-	h.Write(real+"/dotfiles/token", "secret")
-	h.Must(os.Symlink("dotfiles", real+"/.config"))
-	h.Must(os.Symlink("nowhere", real+"/.dangling"))
+	disk := h.Dir + "/disk/home"
+	h.Write(disk+"/dotfiles/rc", "settings")
+	h.Write(disk+"/dotfiles/token", "secret")
+	h.Must(os.Symlink("dotfiles", disk+"/.config"))
+	h.Must(os.Symlink("nowhere", disk+"/.dangling"))
 	h.Must(os.Remove(h.Home))
 	h.Must(os.Symlink("disk/home", h.Home))
 	profile := h.Write(h.Dir+"/p.toml", "[fs]\nread_if_present = ['~/.config', '~/.dangling']\nhide = ['~/.config/token']\n")
 	for _, flags := range [][]string{nil, {"--keep", "~"}, {"--keep", "~"}} {
-		r := h.Sh(fmt.Sprintf(`for d in ~/.config %s/.config %s/dotfiles; do cat $d/rc $d/token; done; touch %[1]s/new`, h.Home, real), append(flags, "--profile", profile)...).OK()
-		if r.Stdout != strings.Repeat("settings", 3) || h.Exists(real+"/new") {
+		r := h.Sh(fmt.Sprintf(`for d in ~/.config %s/.config %s/dotfiles; do cat $d/rc $d/token; done; touch %[1]s/new`, h.Home, disk), append(flags, "--profile", profile)...).OK()
+		if r.Stdout != strings.Repeat("settings", 3) || h.Exists(disk+"/new") {
 			t.Errorf("%v: stdout %q\n%s", flags, r.Stdout, r.Stderr)
 		}
 	}

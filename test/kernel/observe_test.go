@@ -17,8 +17,8 @@ import (
 	"github.com/kvitto/kvitto/test/internal/rig"
 )
 
-func blindTo(r *rig.Run, class receipt.Class, spot receipt.BlindSpot) bool {
-	return slices.Contains(r.Receipt.Coverage[class].BlindTo, spot)
+func writesBlindTo(r *rig.Run, spot receipt.BlindSpot) bool {
+	return slices.Contains(r.Receipt.Coverage[receipt.FSWrite].BlindTo, spot)
 }
 
 func TestKvittosOwnSetUpIsNotInTheJournal(t *testing.T) {
@@ -27,10 +27,10 @@ func TestKvittosOwnSetUpIsNotInTheJournal(t *testing.T) {
 	shell, err := filepath.EvalSymlinks("/bin/sh")
 	h.Must(err)
 	r.Tells(receipt.Exec, "exec "+shell+" kernel", "exit kernel")
-	if blindTo(r, receipt.FSWrite, receipt.DescriptorRace) || blindTo(r, receipt.FSWrite, receipt.OwnSeccompFilter) {
+	if writesBlindTo(r, receipt.DescriptorRace) || writesBlindTo(r, receipt.OwnSeccompFilter) {
 		t.Errorf("doubt without cause: %v", r.Receipt.Coverage[receipt.FSWrite].BlindTo)
 	}
-	if r = h.Run(rig.Subject, "own-filter").OK(); !blindTo(r, receipt.FSWrite, receipt.OwnSeccompFilter) {
+	if r = h.Run(rig.Subject, "own-filter").OK(); !writesBlindTo(r, receipt.OwnSeccompFilter) {
 		t.Error("the command's own filter is not admitted")
 	}
 }
@@ -89,7 +89,7 @@ func TestTruePaths(t *testing.T) {
 		"rename W/real/sub/g W/real/through exchange argument",
 		// Dropping "link/.." would name a file that was never there.
 		"unlink W/link/../through argument")
-	if !blindTo(r, receipt.FSWrite, receipt.SymlinkedName) {
+	if !writesBlindTo(r, receipt.SymlinkedName) {
 		t.Error("the last name's doubt is not admitted")
 	}
 }
@@ -176,7 +176,7 @@ func TestWritesWithoutACall(t *testing.T) {
 	h.Write("mapped", "old")
 	h.Write("passed", "old")
 	r := h.Run("--changes", rig.Subject, "unseen-io").OK().Tells(receipt.FSWrite, "open W/mapped kernel", "open W/passed kernel")
-	if r.Receipt.Changes.Count != 2 || !blindTo(r, receipt.FSWrite, receipt.MappedWrites) || !blindTo(r, receipt.FSWrite, receipt.PassedDescriptor) {
+	if r.Receipt.Changes.Count != 2 || !writesBlindTo(r, receipt.MappedWrites) || !writesBlindTo(r, receipt.PassedDescriptor) {
 		t.Errorf("changes %+v, blind to %v", r.Receipt.Changes, r.Receipt.Coverage[receipt.FSWrite].BlindTo)
 	}
 }

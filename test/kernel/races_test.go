@@ -38,7 +38,7 @@ func TestRacingAnOpen(t *testing.T) {
 			if exact := recorded["aaa"] == aaa && len(events) == aaa+bbb; recorded["aaa"] < aaa || recorded["bbb"] != bbb || !exact && kind != "flags" {
 				t.Errorf("opened aaa %d and bbb %d times; recorded %v", aaa, bbb, recorded)
 			}
-			if !blindTo(r, receipt.FSWrite, receipt.DescriptorRace) || !blindTo(r, receipt.FSWrite, receipt.ArgumentRace) {
+			if !writesBlindTo(r, receipt.DescriptorRace) || !writesBlindTo(r, receipt.ArgumentRace) {
 				t.Errorf("blind only to %v", r.Receipt.Coverage[receipt.FSWrite].BlindTo)
 			}
 		})

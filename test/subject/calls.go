@@ -17,7 +17,7 @@ func loopback(last byte, port int) *unix.SockaddrInet4 {
 
 type mmsghdr struct {
 	unix.Msghdr
-	sent uint32
+	_ uint32 // how much was sent
 }
 
 func sendmmsg[T any](fd int, to ...*T) error {

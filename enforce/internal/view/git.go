@@ -57,9 +57,9 @@ func from(dir, path string) string {
 	return dir + "/" + path
 }
 
-func leadsTo(path, real string) bool {
+func leadsTo(path, target string) bool {
 	r, err := resolve(path)
-	return err == nil && r.real == real
+	return err == nil && r.real == target
 }
 
 // guardGit makes read-only all that git on the host would later run or obey.

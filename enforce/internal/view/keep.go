@@ -135,7 +135,7 @@ func (v *View) seed(root *os.Root, name, from string) error {
 	}
 	source, err := filepath.EvalSymlinks(from)
 	if err != nil {
-		return nil //nolint:nilerr // There is nothing to copy.
+		return nil // there is nothing to copy
 	}
 	// The copy takes its name only when it is whole.
 	partial, room := fmt.Sprintf("%s.kvitto-%d", name, os.Getpid()), int64(largestSeed)

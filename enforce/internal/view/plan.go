@@ -60,11 +60,11 @@ type planner struct {
 
 func (p *planner) grants() error {
 	for _, path := range p.policy.FS.Write {
-		real, err := p.grant(path, "--rw", true)
+		resolved, err := p.grant(path, "--rw", true)
 		if err != nil {
 			return err
 		}
-		p.named = append(p.named, real)
+		p.named = append(p.named, resolved)
 	}
 	// These come second, so that a path granted both ways is read-only.
 	for _, path := range p.policy.FS.Read {

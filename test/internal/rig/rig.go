@@ -23,7 +23,10 @@ import (
 const User = 60321
 
 // Kvitto and Subject are the programs, in a directory that every user can read.
-var Kvitto, Subject string
+var (
+	Kvitto  string
+	Subject string
+)
 
 // Main is a TestMain. It takes the programs from $KVITTO_TEST_BIN, or else builds them.
 // The tests have a network of their own, with nothing but a loopback.

@@ -57,7 +57,8 @@ func (h *Host) Terminal(cmd *exec.Cmd) *Terminal {
 func (h *Host) Shell() *Terminal {
 	h.Helper()
 	cmd := exec.Command("/bin/sh", "-i")
-	cmd.Dir, cmd.Env = h.Workspace, append(h.Env, "PS1=outside> ", "K="+Kvitto, "TERM=xterm")
+	cmd.Dir, cmd.Env = h.Workspace, h.Env
+	cmd.Env = append(cmd.Env, "PS1=outside> ", "K="+Kvitto, "TERM=xterm")
 	return h.Terminal(cmd).See("outside> ")
 }
 
