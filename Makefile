@@ -22,18 +22,18 @@ UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...)
 .PHONY: build install demo test test-programs test-formats test-browser test-interop test-kernels stress bench generate check-generated cross lint clean
 
 build:
-	go build -trimpath -ldflags "$(LDFLAGS)" -o bin/kvitto ./cmd/kvitto
+	go build -trimpath -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
 
 install:
-	@test -x bin/kvitto || { echo 'Run "make" first, as yourself.' >&2; exit 1; }
-	install -D bin/kvitto $(DESTDIR)$(PREFIX)/bin/kvitto
+	@test -x bin/kvitto -a -x bin/kvitto-service || { echo 'Run "make" first, as yourself.' >&2; exit 1; }
+	install -D -t $(DESTDIR)$(PREFIX)/bin bin/kvitto bin/kvitto-service
 
 demo: build
 	$(SAY_SUDO)
 	@ci/demo bin/kvitto
 
 test-programs:
-	go build -o build/host/ ./cmd/kvitto ./test/subject
+	go build -o build/host/ ./cmd/... ./test/subject
 
 test: test-programs
 	$(SAY_SUDO)
@@ -86,8 +86,8 @@ check-generated: generate
 
 # The verbs that read records are for other systems too.
 cross:
-	GOOS=darwin GOARCH=arm64 go build -o build/cross/darwin-arm64/ ./cmd/kvitto
-	GOOS=windows GOARCH=amd64 go build -o build/cross/windows-amd64/ ./cmd/kvitto
+	GOOS=darwin GOARCH=arm64 go build -o build/cross/darwin-arm64/ ./cmd/...
+	GOOS=windows GOARCH=amd64 go build -o build/cross/windows-amd64/ ./cmd/...
 
 lint: $(LINTER)
 	go vet -tags $(TAGS) ./...

@@ -6,23 +6,24 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kvitto/kvitto/internal/agents"
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func agentVerb() verb {
-	return verb{
-		name: "agent", args: "NAME [flags] [-- ARG...]", does: "Run a coding agent in this project, in a sandbox",
-		details: `This is "kvitto run" with the agent's program and profile, the top of the git work tree
+func agentVerb() cli.Verb {
+	return cli.Verb{
+		Name: "agent", Args: "NAME [flags] [-- ARG...]", Does: "Run a coding agent in this project, in a sandbox",
+		Details: `This is "kvitto run" with the agent's program and profile, the top of the git work tree
 as the workspace, and the profiles of the project's toolchains. The agent gets a home of its
 own for each project. "kvitto profiles" lists the agents.
 
 The flags and the exit codes are those of "kvitto run". What follows -- is the agent's.`,
-		examples: []string{
+		Examples: []string{
 			"sudo kvitto agent claude",
 			"sudo --preserve-env=CODEX_API_KEY kvitto agent codex --changes -- exec 'fix the tests'",
 		},
-		failure: exitFailed,
-		define: func(flags *pflag.FlagSet) action {
+		Failure: cli.ExitFailed,
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f runFlags
 			f.define(flags)
 			flags.Lookup("profile").Usage = "add a built-in profile or a TOML file, by `NAME`"

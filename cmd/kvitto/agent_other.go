@@ -2,8 +2,10 @@
 
 package main
 
-func agentVerb() verb {
+import "github.com/kvitto/kvitto/internal/cli"
+
+func agentVerb() cli.Verb {
 	v := runVerb()
-	v.name, v.args, v.does = "agent", "NAME [-- ARG...]", "Run a coding agent in a sandbox (Linux only)"
+	v.Name, v.Args, v.Does = "agent", "NAME [-- ARG...]", "Run a coding agent in a sandbox (Linux only)"
 	return v
 }

@@ -5,21 +5,22 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/gateway"
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func allowVerb() verb {
-	return verb{
-		name: "allow", args: "RUN HOST[:PORT]...", does: "Let a run that is still going reach more hosts",
-		details: `The run must have a gateway, and be your own. Each host is entered in its journal and its
+func allowVerb() cli.Verb {
+	return cli.Verb{
+		Name: "allow", Args: "RUN HOST[:PORT]...", Does: "Let a run that is still going reach more hosts",
+		Details: `The run must have a gateway, and be your own. Each host is entered in its journal and its
 receipt, and lasts until it ends.
 
-` + aboutRun,
-		examples: []string{"kvitto allow last docs.example.com", "kvitto allow 7f3a db.example.com:5432"},
-		define:   func(*pflag.FlagSet) action { return allow },
+` + cli.AboutRun,
+		Examples: []string{"kvitto allow last docs.example.com", "kvitto allow 7f3a db.example.com:5432"},
+		Define:   func(*pflag.FlagSet) cli.Action { return allow },
 	}
 }
 
@@ -27,7 +28,7 @@ func allow(args []string) error {
 	if len(args) < 2 {
 		return receipt.Errorf("usage", "name a run and a host").WithHint("for example: kvitto allow last docs.example.com")
 	}
-	return withState(func(dirs state.Dirs) error {
+	return cli.WithState(func(dirs state.Dirs) error {
 		record, err := dirs.Find(args[0])
 		if err != nil {
 			return err

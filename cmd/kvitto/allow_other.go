@@ -2,8 +2,10 @@
 
 package main
 
-func allowVerb() verb {
+import "github.com/kvitto/kvitto/internal/cli"
+
+func allowVerb() cli.Verb {
 	v := runVerb()
-	v.name, v.args, v.does = "allow", "RUN HOST[:PORT]...", "Let a run reach more hosts (Linux only)"
+	v.Name, v.Args, v.Does = "allow", "RUN HOST[:PORT]...", "Let a run reach more hosts (Linux only)"
 	return v
 }

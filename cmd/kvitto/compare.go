@@ -6,19 +6,20 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/compare"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func compareVerb() verb {
-	return verb{
-		name: "compare", args: "RUN RUN [flags]", does: "List what the second run did that the first did not",
-		details:  aboutRun + "\nThe exit code is 0 if nothing is new, and 1 if something is or the records cannot tell.",
-		examples: []string{"kvitto compare baseline/ last", "kvitto compare baseline/ last --json | jq .answer"},
-		define: func(flags *pflag.FlagSet) action {
+func compareVerb() cli.Verb {
+	return cli.Verb{
+		Name: "compare", Args: "RUN RUN [flags]", Does: "List what the second run did that the first did not",
+		Details:  cli.AboutRun + "\nThe exit code is 0 if nothing is new, and 1 if something is or the records cannot tell.",
+		Examples: []string{"kvitto compare baseline/ last", "kvitto compare baseline/ last --json | jq .answer"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			var opts compare.Options
-			sources := trustFlag(flags)
+			sources := cli.TrustFlag(flags)
 			flags.BoolVar(&opts.Args, "args", false, "compare programs with their arguments")
 			flags.BoolVar(&opts.Exact, "exact", false, "do not fold temporary names and ports")
 			asJSON := flags.Bool("json", false, "print a JSON object")
@@ -26,7 +27,7 @@ func compareVerb() verb {
 				if len(args) != 2 {
 					return receipt.Errorf("usage", "name two runs, not %d", len(args)).WithHint("the known one first: kvitto compare OLD NEW")
 				}
-				return withTrust(args, *sources, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
+				return cli.WithTrust(args, *sources, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
 					return compareRuns(dirs, args, trusted, opts, *asJSON)
 				})
 			}
@@ -47,12 +48,12 @@ func compareRuns(dirs state.Dirs, runs []string, trusted []*ecdsa.PublicKey, opt
 	switch {
 	case err != nil:
 	case asJSON:
-		err = printJSON(comparison)
+		err = cli.PrintJSON(comparison)
 	default:
 		err = comparison.WriteText(os.Stdout)
 	}
 	if err == nil && comparison.Answer != compare.NothingNew {
-		return exitCode(exitNo)
+		return cli.ExitCode(cli.ExitNo)
 	}
 	return err
 }

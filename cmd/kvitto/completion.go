@@ -7,24 +7,25 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/completion"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func completionVerb() verb {
-	return verb{
-		name: "completion", args: "bash|zsh|fish", does: "Print the script that completes kvitto in a shell",
-		details: `It completes verbs, flags, runs, profiles, agents and classes. The script asks kvitto at
+func completionVerb() cli.Verb {
+	return cli.Verb{
+		Name: "completion", Args: "bash|zsh|fish", Does: "Print the script that completes kvitto in a shell",
+		Details: `It completes verbs, flags, runs, profiles, agents and classes. The script asks kvitto at
 each Tab, so it needs no renewing after an upgrade. Set it up once, as below; make the
 directory if it is missing. In ~/.zshrc the line must come after compinit.`,
-		examples: []string{
+		Examples: []string{
 			"kvitto completion bash > ~/.local/share/bash-completion/completions/kvitto",
 			"echo 'source <(kvitto completion zsh)' >> ~/.zshrc",
 			"kvitto completion fish > ~/.config/fish/completions/kvitto.fish",
 		},
-		define: func(flags *pflag.FlagSet) action {
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			words := flags.Bool("words", false, "complete the last argument, as the scripts ask")
 			flags.Lookup("words").Hidden = true
 			return func(args []string) error {
@@ -53,9 +54,9 @@ func printScript(args []string) error {
 func grammar() completion.Grammar {
 	g := completion.Grammar{Values: values}
 	for _, v := range verbs() {
-		flags := pflag.NewFlagSet(v.name, pflag.ContinueOnError)
-		v.define(flags)
-		g.Verbs = append(g.Verbs, completion.Verb{Name: v.name, Args: v.args, Does: v.does, Flags: flags})
+		flags := pflag.NewFlagSet(v.Name, pflag.ContinueOnError)
+		v.Define(flags)
+		g.Verbs = append(g.Verbs, completion.Verb{Name: v.Name, Args: v.Args, Does: v.Does, Flags: flags})
 	}
 	return g
 }
@@ -97,7 +98,7 @@ func values(verb, name string) (a completion.Answer) {
 // runIDs returns the ids of runs, newest first.
 func runIDs() (ids []string) {
 	// An error has no place in the middle of a command line, and the verb will tell it.
-	_ = withState(func(dirs state.Dirs) (err error) {
+	_ = cli.WithState(func(dirs state.Dirs) (err error) {
 		ids, err = dirs.IDs()
 		return err
 	})
@@ -115,7 +116,7 @@ func builtinNames(onlyAgents bool) (words []completion.Word) {
 }
 
 func ownProfiles() (words []completion.Word) {
-	_ = withState(func(dirs state.Dirs) error { // as for runIDs
+	_ = cli.WithState(func(dirs state.Dirs) error { // as for runIDs
 		entries, err := os.ReadDir(filepath.Join(dirs.Config, "profiles"))
 		for _, entry := range entries {
 			if name, ok := strings.CutSuffix(entry.Name(), ".toml"); ok {

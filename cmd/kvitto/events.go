@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/summary"
 	"github.com/kvitto/kvitto/receipt"
@@ -21,17 +22,17 @@ type eventFlags struct {
 	denied, follow, json bool
 }
 
-func eventsVerb() verb {
-	return verb{
-		name: "events", args: "RUN [flags]", does: "Print a run's journal", details: aboutRun,
-		examples: []string{"kvitto events last --class exec,net", "kvitto events last --denied", "kvitto events last --follow --json"},
-		define: func(flags *pflag.FlagSet) action {
+func eventsVerb() cli.Verb {
+	return cli.Verb{
+		Name: "events", Args: "RUN [flags]", Does: "Print a run's journal", Details: cli.AboutRun,
+		Examples: []string{"kvitto events last --class exec,net", "kvitto events last --denied", "kvitto events last --follow --json"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f eventFlags
 			flags.StringSliceVar(&f.classes, "class", nil, "only the classes in `LIST`")
 			flags.BoolVar(&f.denied, "denied", false, "only what was refused")
 			flags.BoolVarP(&f.follow, "follow", "f", false, "keep printing until the run ends")
 			flags.BoolVar(&f.json, "json", false, "print the journal's own lines")
-			return func(args []string) error { return withRecord(args, f.print) }
+			return func(args []string) error { return cli.WithRecord(args, f.print) }
 		},
 	}
 }

@@ -8,18 +8,19 @@ import (
 
 	"github.com/kvitto/kvitto/internal/agents"
 	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/explain"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/sandbox"
 )
 
-func explainVerb() verb {
-	return verb{
-		name: "explain", args: "[PATH] [flags]", does: "Show the policy that a run would get, or its answer for a path or a host",
-		details: `It takes the flags of run, runs nothing and needs no root. A command after -- is ignored.
+func explainVerb() cli.Verb {
+	return cli.Verb{
+		Name: "explain", Args: "[PATH] [flags]", Does: "Show the policy that a run would get, or its answer for a path or a host",
+		Details: `It takes the flags of run, runs nothing and needs no root. A command after -- is ignored.
 For a path or a host, the exit code is 0 if the command could read or reach it, and 1 if not.`,
-		examples: []string{"kvitto explain --profile go", "kvitto explain --for-agent claude .env", "kvitto explain --profile job.toml --host api.example.com"},
-		define: func(flags *pflag.FlagSet) action {
+		Examples: []string{"kvitto explain --profile go", "kvitto explain --for-agent claude .env", "kvitto explain --profile job.toml --host api.example.com"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f explainFlags
 			flags.StringVar(&f.host, "host", "", "answer for `HOST[:PORT]`, or for a URL")
 			flags.StringVar(&f.forAgent, "for-agent", "", "explain what \"kvitto agent `NAME`\" would get")
@@ -102,12 +103,12 @@ func printAnswer(answer *explain.Answer, asJSON bool) error {
 	if err := printPage(answer, asJSON); err != nil || answer.Allowed {
 		return err
 	}
-	return exitCode(exitNo)
+	return cli.ExitCode(cli.ExitNo)
 }
 
 func printPage(page interface{ Text() string }, asJSON bool) error {
 	if asJSON {
-		return printJSON(page)
+		return cli.PrintJSON(page)
 	}
 	_, err := os.Stdout.WriteString(page.Text())
 	return err

@@ -2,8 +2,10 @@
 
 package main
 
-func explainVerb() verb {
+import "github.com/kvitto/kvitto/internal/cli"
+
+func explainVerb() cli.Verb {
 	v := runVerb()
-	v.name, v.args, v.does, v.failure = "explain", "[PATH] [flags]", "Show the policy that a run would get (Linux only)", 0
+	v.Name, v.Args, v.Does, v.Failure = "explain", "[PATH] [flags]", "Show the policy that a run would get (Linux only)", 0
 	return v
 }

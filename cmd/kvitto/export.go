@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/export"
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/state"
@@ -23,24 +24,24 @@ type exportFlags struct {
 	sources        *[]string
 }
 
-func exportVerb() verb {
-	return verb{
-		name: "export", args: "RUN [flags]", does: "Pack a record into one file, prove one event, or convert it",
-		details: aboutRun + "\n\nAn archive goes to ID.zip, and the other formats to standard output, unless -o names a file.",
-		examples: []string{"kvitto export last -o record.zip", "kvitto export last --event 17 -o proof.json",
+func exportVerb() cli.Verb {
+	return cli.Verb{
+		Name: "export", Args: "RUN [flags]", Does: "Pack a record into one file, prove one event, or convert it",
+		Details: cli.AboutRun + "\n\nAn archive goes to ID.zip, and the other formats to standard output, unless -o names a file.",
+		Examples: []string{"kvitto export last -o record.zip", "kvitto export last --event 17 -o proof.json",
 			"kvitto export last --format runtime-trace -o trace.json"},
-		define: func(flags *pflag.FlagSet) action {
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f exportFlags
 			flags.StringVarP(&f.output, "output", "o", "", "write to `FILE`")
 			flags.StringVar(&f.format, "format", "", "write `F`: archive (the default), proof or runtime-trace")
 			flags.Uint64Var(&f.event, "event", 0, "prove the event with this `SEQ`; implies --format proof")
 			flags.StringSliceVar(&f.classes, "class", nil, "put only the classes in `LIST` in a runtime trace")
-			f.sources = trustFlag(flags)
+			f.sources = cli.TrustFlag(flags)
 			return func(args []string) error {
 				if err := f.check(flags.Changed("event")); err != nil {
 					return err
 				}
-				return answerNo(withRecord(args, f.export))
+				return answerNo(cli.WithRecord(args, f.export))
 			}
 		},
 	}
@@ -94,7 +95,7 @@ func (f *exportFlags) write(out *os.File, record *receipt.Record) (err error) {
 			return err
 		}
 	}
-	return withState(func(dirs state.Dirs) error {
+	return cli.WithState(func(dirs state.Dirs) error {
 		trusted, err := dirs.Trusted(*f.sources)
 		if err != nil {
 			return err
@@ -108,8 +109,8 @@ func answerNo(err error) error {
 	if e, ok := errors.AsType[*receipt.Error](err); ok {
 		switch e.Code {
 		case string(receipt.Tampered), string(receipt.Incomplete), string(receipt.Untrusted), export.NotComplete:
-			complain(e)
-			return exitCode(exitNo)
+			cli.Complain(e)
+			return cli.ExitCode(cli.ExitNo)
 		}
 	}
 	return err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/gate"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/receipt"
@@ -19,22 +20,22 @@ type gateFlags struct {
 	warnOnly                bool
 }
 
-func gateVerb() verb {
-	return verb{
-		name: "gate", args: "RUN... [flags]", does: "Pass only records that prove what you require",
-		details: aboutRun + "\n\nWithout rules, a record passes if it is verified, settled and enforced, no process is left,\n" +
+func gateVerb() cli.Verb {
+	return cli.Verb{
+		Name: "gate", Args: "RUN... [flags]", Does: "Pass only records that prove what you require",
+		Details: cli.AboutRun + "\n\nWithout rules, a record passes if it is verified, settled and enforced, no process is left,\n" +
 			"and exec, fs.write and net are complete. Its exit code counts only under a rule; see docs/gate.md.",
-		examples: []string{"kvitto gate last", `kvitto gate record.zip --key ci.pub --rules gate.toml --commit "$GITHUB_SHA" --format github`},
-		define: func(flags *pflag.FlagSet) action {
+		Examples: []string{"kvitto gate last", `kvitto gate record.zip --key ci.pub --rules gate.toml --commit "$GITHUB_SHA" --format github`},
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f gateFlags
-			sources := trustFlag(flags)
+			sources := cli.TrustFlag(flags)
 			flags.StringSliceVar(&f.require, "require", nil, "the classes in `LIST` must be complete too")
 			flags.StringArrayVar(&f.rules, "rules", nil, "read more rules, and waivers, from `FILE`")
 			flags.StringArrayVar(&f.commits, "commit", nil, "the workspace must have been at the commit `SHA`")
 			flags.StringVar(&f.format, "format", "text", "write `F`: text, json, junit, sarif or github")
 			flags.BoolVar(&f.warnOnly, "warn-only", false, "report broken rules and exit 0; a record that does not verify still fails")
 			return func(runs []string) error {
-				return withTrust(runs, *sources, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
+				return cli.WithTrust(runs, *sources, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
 					return f.judge(runs, dirs, trusted)
 				})
 			}
@@ -81,5 +82,5 @@ func (f *gateFlags) judge(runs []string, dirs state.Dirs, trusted []*ecdsa.Publi
 	if path := os.Getenv("GITHUB_STEP_SUMMARY"); err == nil && f.format == "github" && path != "" {
 		err = report.AppendSummary(path)
 	}
-	return exitWith(report.ExitCode(), err)
+	return cli.ExitWith(report.ExitCode(), err)
 }

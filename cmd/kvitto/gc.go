@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/internal/units"
@@ -20,13 +21,13 @@ type gcFlags struct {
 	holds, dryRun           bool
 }
 
-func gcVerb() verb {
-	return verb{
-		name: "gc", args: "[flags]", does: "Close the records of crashed runs, free what they left, and remove old records",
-		details: "The next run also closes and frees; freeing cgroups needs root. No record is removed without\n" +
+func gcVerb() cli.Verb {
+	return cli.Verb{
+		Name: "gc", Args: "[flags]", Does: "Close the records of crashed runs, free what they left, and remove old records",
+		Details: "The next run also closes and frees; freeing cgroups needs root. No record is removed without\n" +
 			"--older-than or --max-size, and never one that is held or that --record put elsewhere.",
-		examples: []string{"kvitto gc --hold last", "kvitto gc --older-than 90d --max-size 10GiB --dry-run"},
-		define: func(flags *pflag.FlagSet) action {
+		Examples: []string{"kvitto gc --hold last", "kvitto gc --older-than 90d --max-size 10GiB --dry-run"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f gcFlags
 			flags.StringVar(&f.olderThan, "older-than", "", "remove records that ended more than `AGE` ago")
 			flags.StringVar(&f.maxSize, "max-size", "", "remove the oldest records until the rest fit in `SIZE`")
@@ -36,7 +37,7 @@ func gcVerb() verb {
 			flags.BoolVar(&f.holds, "holds", false, "list the held runs")
 			flags.StringVar(&f.key, "key", "", "sign abandoned records with `KEY` instead of your own")
 			return func(args []string) error {
-				if err := noArguments(args); err != nil {
+				if err := cli.NoArguments(args); err != nil {
 					return err
 				}
 				return f.collect()
@@ -51,15 +52,15 @@ func (f *gcFlags) collect() error {
 		return err
 	}
 	// A hold that cannot be placed must stop the removal that it was to guard against.
-	if err := withState(f.changeHolds); err != nil {
+	if err := cli.WithState(f.changeHolds); err != nil {
 		return err
 	}
 	var errs []error
 	if !f.dryRun {
-		errs = append(errs, freeLeftovers(os.Stdout), withState(f.sweep))
+		errs = append(errs, freeLeftovers(os.Stdout), cli.WithState(f.sweep))
 	}
 	if f.olderThan != "" || f.maxSize != "" {
-		errs = append(errs, withState(func(dirs state.Dirs) error { return prune(dirs, retention) }))
+		errs = append(errs, cli.WithState(func(dirs state.Dirs) error { return prune(dirs, retention) }))
 	}
 	return errors.Join(errs...)
 }
@@ -145,7 +146,7 @@ func prune(dirs state.Dirs, retention state.Retention) error {
 	}
 	if err == nil && retention.MaxSize > 0 && left > retention.MaxSize {
 		fmt.Fprintf(os.Stderr, "kvitto: %s remain, in records that are held, unfinished or unreadable\n", units.Size(left))
-		return exitCode(exitNo)
+		return cli.ExitCode(cli.ExitNo)
 	}
 	return err
 }

@@ -7,27 +7,28 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kvitto/kvitto/internal/bundle"
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/keys"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func keygenVerb() verb {
-	return verb{
-		name: "keygen", args: "PREFIX", does: "Write a signing key to PREFIX.key and PREFIX.pub",
-		details:  `A run without --key signs with your own key, which is made on first use.`,
-		examples: []string{"kvitto keygen ci", "kvitto keygen --public > me.pub"},
-		define: func(flags *pflag.FlagSet) action {
+func keygenVerb() cli.Verb {
+	return cli.Verb{
+		Name: "keygen", Args: "PREFIX", Does: "Write a signing key to PREFIX.key and PREFIX.pub",
+		Details:  `A run without --key signs with your own key, which is made on first use.`,
+		Examples: []string{"kvitto keygen ci", "kvitto keygen --public > me.pub"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			public := flags.Bool("public", false, "print the public half of your own key instead")
 			return func(args []string) error {
 				switch {
 				case *public && len(args) == 0:
-					return withState(printOwnKey)
+					return cli.WithState(printOwnKey)
 				case *public || len(args) != 1 || args[0] == "" || os.IsPathSeparator(args[0][len(args[0])-1]):
 					return receipt.Errorf("usage", "give one PREFIX, or --public").WithHint(`"kvitto keygen ci" writes ci.key and ci.pub`)
 				}
-				return withState(func(state.Dirs) error { return keygen(args[0]) })
+				return cli.WithState(func(state.Dirs) error { return keygen(args[0]) })
 			}
 		},
 	}

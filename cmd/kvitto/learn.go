@@ -9,28 +9,29 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/learn"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func learnVerb() verb {
-	return verb{
-		name: "learn", args: "RUN... [flags]", does: "Propose a profile from what runs were refused",
-		details: aboutRun + `
+func learnVerb() cli.Verb {
+	return cli.Verb{
+		Name: "learn", Args: "RUN... [flags]", Does: "Propose a profile from what runs were refused",
+		Details: cli.AboutRun + `
 Nothing takes effect until you name the profile with --profile. Known places of secrets are
 never proposed, and writes outside the workspace only in a comment.`,
-		examples: []string{"kvitto learn last", "kvitto learn last -o job.toml && sudo kvitto run --profile job.toml -- ./job"},
-		define: func(flags *pflag.FlagSet) action {
+		Examples: []string{"kvitto learn last", "kvitto learn last -o job.toml && sudo kvitto run --profile job.toml -- ./job"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			output := flags.StringP("output", "o", "-", "write the profile to a new `FILE`; - is standard output")
-			sources := trustFlag(flags)
+			sources := cli.TrustFlag(flags)
 			return func(args []string) error {
 				user, err := caller.Current()
 				if err != nil {
 					return err
 				}
-				return withTrust(args, *sources, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
+				return cli.WithTrust(args, *sources, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
 					return propose(dirs, args, trusted, user.Home, *output)
 				})
 			}

@@ -8,18 +8,19 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func profilesVerb() verb {
-	return verb{
-		name: "profiles", args: "[NAME] [flags]", does: "List the profiles, or print one",
-		details:  `Your own are the files NAME.toml in profiles/ of kvitto's configuration directory.`,
-		examples: []string{"kvitto profiles", "kvitto profiles go > mine.toml", "kvitto profiles --schema > kvitto.schema.json"},
-		define: func(flags *pflag.FlagSet) action {
+func profilesVerb() cli.Verb {
+	return cli.Verb{
+		Name: "profiles", Args: "[NAME] [flags]", Does: "List the profiles, or print one",
+		Details:  `Your own are the files NAME.toml in profiles/ of kvitto's configuration directory.`,
+		Examples: []string{"kvitto profiles", "kvitto profiles go > mine.toml", "kvitto profiles --schema > kvitto.schema.json"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			asJSON := flags.Bool("json", false, "list them as a JSON array")
 			schema := flags.Bool("schema", false, "print the JSON Schema of a profile, for editors")
 			return func(args []string) error {
@@ -30,9 +31,9 @@ func profilesVerb() verb {
 					_, err := os.Stdout.WriteString(profiles.Schema())
 					return err
 				case len(args) == 1:
-					return withState(func(dirs state.Dirs) error { return printProfile(args[0], dirs.Config) })
+					return cli.WithState(func(dirs state.Dirs) error { return printProfile(args[0], dirs.Config) })
 				}
-				return withState(func(dirs state.Dirs) error { return listProfiles(dirs.Config, *asJSON) })
+				return cli.WithState(func(dirs state.Dirs) error { return listProfiles(dirs.Config, *asJSON) })
 			}
 		},
 	}
@@ -69,7 +70,7 @@ func listProfiles(config string, asJSON bool) error {
 		rows = append(rows, listedProfile{profiles.Builtin{Name: name, Description: "Your own, in " + config + "/profiles"}, true})
 	}
 	if asJSON {
-		return printJSON(rows)
+		return cli.PrintJSON(rows)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	for _, row := range rows {

@@ -7,25 +7,26 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/report"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func reportVerb() verb {
-	return verb{
-		name: "report", args: "RUN... -o FILE [flags]", does: "Write an HTML page about one run, or a table of many",
-		details:  aboutRun + "\nA record that does not verify is reported as such; to act on that, use verify or gate.",
-		examples: []string{"kvitto report last -o report.html", "kvitto report records/* --key ci.pub -o runs.html"},
-		define: func(flags *pflag.FlagSet) action {
+func reportVerb() cli.Verb {
+	return cli.Verb{
+		Name: "report", Args: "RUN... -o FILE [flags]", Does: "Write an HTML page about one run, or a table of many",
+		Details:  cli.AboutRun + "\nA record that does not verify is reported as such; to act on that, use verify or gate.",
+		Examples: []string{"kvitto report last -o report.html", "kvitto report records/* --key ci.pub -o runs.html"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			output := flags.StringP("output", "o", "", "write the page to `FILE`, or with - to standard output")
-			sources := trustFlag(flags)
+			sources := cli.TrustFlag(flags)
 			return func(runs []string) error {
 				if *output == "" {
 					return receipt.Errorf("usage", "the report needs a file").WithHint("add -o report.html")
 				}
-				return withTrust(runs, *sources, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
+				return cli.WithTrust(runs, *sources, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
 					return writeReport(dirs, runs, trusted, *output)
 				})
 			}

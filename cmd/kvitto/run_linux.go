@@ -12,30 +12,32 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/sibling"
 	"github.com/kvitto/kvitto/internal/summary"
 	"github.com/kvitto/kvitto/internal/units"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/sandbox"
 )
 
-func runVerb() verb {
-	return verb{
-		name: "run", args: "[flags] [--] COMMAND [ARG...]", does: "Run a command in a sandbox and leave a receipt",
-		details: `The command sees the system's programs, the workspace, and an empty home and /tmp.
+func runVerb() cli.Verb {
+	return cli.Verb{
+		Name: "run", Args: "[flags] [--] COMMAND [ARG...]", Does: "Run a command in a sandbox and leave a receipt",
+		Details: `The command sees the system's programs, the workspace, and an empty home and /tmp.
 It needs root; under sudo the command runs as you.
 
 The exit code is the command's own, or 128 plus its signal, or
   124  at the deadline
   125  if kvitto refused, failed or lost required evidence
   126  if the command cannot be executed, 127 if it is not found`,
-		examples: []string{
+		Examples: []string{
 			"sudo kvitto run --limit wall=30s -- make",
 			"sudo kvitto run --ro /opt/sdk --rw ../cache --env CI -- ./build.sh",
 			"sudo kvitto run --require exec,fs.write,net --changes --record out/run -- make test",
 		},
-		failure: exitFailed,
-		define: func(flags *pflag.FlagSet) action {
+		Failure: cli.ExitFailed,
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f runFlags
 			f.define(flags)
 			return f.run
@@ -57,6 +59,7 @@ func (f *runFlags) run(argv []string) error {
 	if f.verbose {
 		config.OnEvent = func(e *receipt.Event) { tally.Add(e); tellDenial(os.Stderr, e) }
 	}
+	var errands sibling.Errands
 	result, err := sandbox.Run(context.Background(), config)
 	if result == nil {
 		return err
@@ -65,12 +68,13 @@ func (f *runFlags) run(argv []string) error {
 		if f.notFound != nil && e.Code == f.notFound.Code && result.ExitCode() == 127 {
 			e = *f.notFound
 		}
-		complain(&e)
+		cli.Complain(&e)
 	}
 	if !f.quiet {
 		fmt.Fprintln(os.Stderr, strings.Join(summary.Lines(result.Receipt, &tally, result.Dir), "\n"))
 	}
-	return exitCode(result.ExitCode())
+	errands.Run(result.Dir)
+	return cli.ExitCode(result.ExitCode())
 }
 
 func tellDenial(to *os.File, e *receipt.Event) {

@@ -7,14 +7,15 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func runVerb() verb {
-	return verb{
-		name: "run", args: "COMMAND [ARG...]", does: "Run a command in a sandbox (Linux only)",
-		failure: exitFailed,
-		define: func(flags *pflag.FlagSet) action {
+func runVerb() cli.Verb {
+	return cli.Verb{
+		Name: "run", Args: "COMMAND [ARG...]", Does: "Run a command in a sandbox (Linux only)",
+		Failure: cli.ExitFailed,
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			flags.ParseErrorsAllowlist.UnknownFlags = true
 			return func([]string) error {
 				return receipt.Errorf("host", "the sandbox needs Linux").WithHint("on this system kvitto only reads records")

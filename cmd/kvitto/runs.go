@@ -10,25 +10,25 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/kvitto/kvitto/internal/exactjson"
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/internal/summary"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func runsVerb() verb {
-	return verb{
-		name: "runs", args: "[flags]", does: "List your runs, newest first",
-		examples: []string{"kvitto runs -n 10", `kvitto runs --json | jq -r '.[] | select(.coverage != "complete") | .id'`},
-		define: func(flags *pflag.FlagSet) action {
+func runsVerb() cli.Verb {
+	return cli.Verb{
+		Name: "runs", Args: "[flags]", Does: "List your runs, newest first",
+		Examples: []string{"kvitto runs -n 10", `kvitto runs --json | jq -r '.[] | select(.coverage != "complete") | .id'`},
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			asJSON := flags.Bool("json", false, "print a JSON array")
 			most := flags.UintP("max-count", "n", 0, "list at most `N` runs")
 			return func(args []string) error {
-				if err := noArguments(args); err != nil {
+				if err := cli.NoArguments(args); err != nil {
 					return err
 				}
-				return withState(func(dirs state.Dirs) error { return listRuns(dirs, *most, *asJSON) })
+				return cli.WithState(func(dirs state.Dirs) error { return listRuns(dirs, *most, *asJSON) })
 			}
 		},
 	}
@@ -59,7 +59,7 @@ func listRuns(dirs state.Dirs, most uint, asJSON bool) error {
 		record, err := dirs.Open(id)
 		if err != nil {
 			if !errors.Is(err, fs.ErrNotExist) {
-				complain(receipt.AsError(err))
+				cli.Complain(receipt.AsError(err))
 			}
 			continue
 		}
@@ -71,7 +71,7 @@ func listRuns(dirs state.Dirs, most uint, asJSON bool) error {
 		}
 	}
 	if asJSON {
-		return printJSON(rows)
+		return cli.PrintJSON(rows)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "ID\tOUTCOME\tCOVERAGE\tCOMMAND")
@@ -79,12 +79,4 @@ func listRuns(dirs state.Dirs, most uint, asJSON bool) error {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", inert.Text(row.ID), row.ending, row.Coverage, inert.Clip(inert.Command(row.Command.Argv), 60))
 	}
 	return table.Flush()
-}
-
-func printJSON(v any) error {
-	data, err := exactjson.Marshal(v)
-	if err == nil {
-		_, err = os.Stdout.Write(inert.JSON(data))
-	}
-	return err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/completion"
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/secrets"
@@ -17,14 +18,14 @@ import (
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func secretVerb() verb {
-	return verb{
-		name: "secret", args: "set|list|rm [NAME]", does: "Keep tokens, encrypted, for runs to use",
-		details: `"set NAME" reads the value from stdin, or asks for it on a terminal. NAME is that of an
+func secretVerb() cli.Verb {
+	return cli.Verb{
+		Name: "secret", Args: "set|list|rm [NAME]", Does: "Keep tokens, encrypted, for runs to use",
+		Details: `"set NAME" reads the value from stdin, or asks for it on a terminal. NAME is that of an
 environment variable. No verb prints a value. "rm NAME" exits 1 if there is no such secret.`,
-		examples: []string{"kvitto secret set ANTHROPIC_API_KEY", "gh auth token | kvitto secret set GH_TOKEN",
+		Examples: []string{"kvitto secret set ANTHROPIC_API_KEY", "gh auth token | kvitto secret set GH_TOKEN",
 			"kvitto secret list", "kvitto secret rm GH_TOKEN"},
-		define: func(flags *pflag.FlagSet) action {
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			asJSON := flags.Bool("json", false, "with list, print a JSON array")
 			return func(args []string) error { return secret(args, *asJSON) }
 		},
@@ -35,14 +36,14 @@ environment variable. No verb prints a value. "rm NAME" exits 1 if there is no s
 func secret(args []string, asJSON bool) error {
 	switch {
 	case slices.Equal(args, []string{"list"}):
-		return withState(func(dirs state.Dirs) error { return listSecrets(secrets.Open(dirs), asJSON) })
+		return cli.WithState(func(dirs state.Dirs) error { return listSecrets(secrets.Open(dirs), asJSON) })
 	case len(args) > 1 && args[0] == "set" && (len(args) > 2 || strings.Contains(args[1], "=")):
 		return receipt.Errorf("usage", "a value on the command line shows in your history and to other users").
 			WithHint(`run "kvitto secret set NAME" and paste the value, or pipe it in`)
 	case len(args) == 2 && args[0] == "set" && !asJSON:
 		return setSecret(args[1])
 	case len(args) == 2 && args[0] == "rm" && !asJSON:
-		return withState(func(dirs state.Dirs) error { return removeSecret(secrets.Open(dirs), args[1]) })
+		return cli.WithState(func(dirs state.Dirs) error { return removeSecret(secrets.Open(dirs), args[1]) })
 	}
 	return receipt.Errorf("usage", `give "set NAME", "list [--json]" or "rm NAME"`).WithHint(`"kvitto help secret" tells more`)
 }
@@ -55,7 +56,7 @@ func setSecret(name string) error {
 	if err != nil {
 		return err
 	}
-	return withState(func(dirs state.Dirs) error { return secrets.Open(dirs).Set(name, value) })
+	return cli.WithState(func(dirs state.Dirs) error { return secrets.Open(dirs).Set(name, value) })
 }
 
 func removeSecret(store secrets.Store, name string) error {
@@ -63,8 +64,8 @@ func removeSecret(store secrets.Store, name string) error {
 	if err != nil || found {
 		return err
 	}
-	complain(receipt.Errorf("secret", "there is no secret %s", name).WithHint(`"kvitto secret list" shows the names`))
-	return exitCode(exitNo)
+	cli.Complain(receipt.Errorf("secret", "there is no secret %s", name).WithHint(`"kvitto secret list" shows the names`))
+	return cli.ExitCode(cli.ExitNo)
 }
 
 func listSecrets(store secrets.Store, asJSON bool) error {
@@ -73,7 +74,7 @@ func listSecrets(store secrets.Store, asJSON bool) error {
 		return err
 	}
 	if asJSON {
-		return printJSON(entries)
+		return cli.PrintJSON(entries)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tUPDATED")
@@ -84,7 +85,7 @@ func listSecrets(store secrets.Store, asJSON bool) error {
 }
 
 func secretNames() (words []completion.Word) {
-	_ = withState(func(dirs state.Dirs) error { // as for runIDs
+	_ = cli.WithState(func(dirs state.Dirs) error { // as for runIDs
 		entries, err := secrets.Open(dirs).List()
 		for _, entry := range entries {
 			words = append(words, completion.Word{Text: entry.Name})

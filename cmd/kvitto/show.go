@@ -6,19 +6,20 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/summary"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func showVerb() verb {
-	return verb{
-		name: "show", args: "RUN [flags]", does: "Show a run's receipt", details: aboutRun,
-		examples: []string{"kvitto show last", "kvitto show last --json | jq .coverage"},
-		define: func(flags *pflag.FlagSet) action {
+func showVerb() cli.Verb {
+	return cli.Verb{
+		Name: "show", Args: "RUN [flags]", Does: "Show a run's receipt", Details: cli.AboutRun,
+		Examples: []string{"kvitto show last", "kvitto show last --json | jq .coverage"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			asJSON := flags.Bool("json", false, "print receipt.json")
 			return func(args []string) error {
-				return withRecord(args, func(record *receipt.Record) error {
+				return cli.WithRecord(args, func(record *receipt.Record) error {
 					if !*asJSON {
 						return summary.Page(os.Stdout, record)
 					}

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/explain"
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/state"
@@ -13,13 +14,13 @@ import (
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func trustVerb() verb {
-	return verb{
-		name: "trust", args: "[DIR] [flags]", does: "Accept a workspace's kvitto.toml, as it is now",
-		details: `Until then the file may only add hides and lower limits. A change to it, or to a file that
+func trustVerb() cli.Verb {
+	return cli.Verb{
+		Name: "trust", Args: "[DIR] [flags]", Does: "Accept a workspace's kvitto.toml, as it is now",
+		Details: `Until then the file may only add hides and lower limits. A change to it, or to a file that
 it extends, ends the trust. With --show, the exit code is 0 if it is trusted and 1 if not.`,
-		examples: []string{"kvitto trust --show", "kvitto trust", "kvitto trust --revoke ~/src/app"},
-		define: func(flags *pflag.FlagSet) action {
+		Examples: []string{"kvitto trust --show", "kvitto trust", "kvitto trust --revoke ~/src/app"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
 			workspace := flags.String("workspace", "", "the `DIR` that holds the file; the default is the current one")
 			show := flags.Bool("show", false, "print what the file asks for, and accept nothing")
 			revoke := flags.Bool("revoke", false, "withdraw the trust")
@@ -33,7 +34,7 @@ it extends, ends the trust. With --show, the exit code is 0 if it is trusted and
 				if err != nil {
 					return err
 				}
-				return withState(func(dirs state.Dirs) error {
+				return cli.WithState(func(dirs state.Dirs) error {
 					req, err := dirs.Request(*workspace, user.Home)
 					if err != nil {
 						return err
@@ -60,7 +61,7 @@ func acceptProposal(dirs state.Dirs, req profiles.Request, onlyShow bool) error 
 		}
 	case req.Trusted() != proposal.Digest:
 		fmt.Println(`Not trusted. "kvitto trust" accepts it.`)
-		return exitCode(exitNo)
+		return cli.ExitCode(cli.ExitNo)
 	}
 	fmt.Println(`Trusted, until it changes. "kvitto trust --revoke" withdraws that.`)
 	return nil

@@ -1,8 +1,10 @@
 package main
 
+import "github.com/kvitto/kvitto/internal/cli"
+
 // verbs lists the subcommands in the order in which help shows them.
-func verbs() []verb {
-	return []verb{
+func verbs() []cli.Verb {
+	return []cli.Verb{
 		runVerb(),
 		agentVerb(),
 		allowVerb(),
@@ -22,6 +24,6 @@ func verbs() []verb {
 		keygenVerb(),
 		gcVerb(),
 		completionVerb(),
-		versionVerb(),
+		cli.Version("kvitto"),
 	}
 }

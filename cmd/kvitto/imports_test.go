@@ -1,0 +1,24 @@
+package main
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+// The initialisers of these would run at every start, and again in every sandbox's init.
+var serviceOnly = []string{"go.opentelemetry.io/", "google.golang.org/grpc", "github.com/jackc/", "github.com/modelcontextprotocol/", "database/sql"}
+
+func TestTheServicesLibrariesAreNotLinked(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", ".").Output()
+	if err != nil || !strings.Contains(string(out), "github.com/spf13/pflag\n") {
+		t.Fatalf("cannot list the imports: %v\n%s", err, out)
+	}
+	for imported := range strings.FieldsSeq(string(out)) {
+		for _, prefix := range serviceOnly {
+			if strings.HasPrefix(imported, prefix) {
+				t.Errorf("kvitto imports %s, which belongs in kvitto-service", imported)
+			}
+		}
+	}
+}

@@ -1,0 +1,148 @@
+// Package cli is what the verbs of kvitto and kvitto-service share: flags, help, errors
+// and the finding of records.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/exactjson"
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Exit codes that are not those of a command.
+const (
+	ExitNo     = 1   // the check says no
+	ExitUsage  = 2   // wrong usage or unreadable input
+	ExitFailed = 125 // of "run", when kvitto itself refused or failed
+)
+
+// Verb is one subcommand.
+type Verb struct {
+	Name     string
+	Args     string
+	Does     string
+	Details  string
+	Examples []string
+	// Failure is the exit code for an error; zero means ExitUsage.
+	Failure int
+	// Define declares the flags, and returns the action that reads them.
+	Define func(*pflag.FlagSet) Action
+}
+
+// Action carries out a verb.
+type Action func(args []string) error
+
+// ExitCode is an error that ends the program silently with that code.
+type ExitCode int
+
+func (c ExitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// ExitWith ends a verb with a check's code, unless its answer could not be written.
+func ExitWith(code int, err error) error {
+	if err != nil || code == 0 {
+		return err
+	}
+	return ExitCode(code)
+}
+
+// PrintJSON writes v to standard output, harmless to a terminal.
+func PrintJSON(v any) error {
+	data, err := exactjson.Marshal(v)
+	if err == nil {
+		_, err = os.Stdout.Write(inert.JSON(data))
+	}
+	return err
+}
+
+// Dispatch carries out the verb that args begin with, and returns the exit code.
+func Dispatch(verbs []Verb, args []string) int {
+	switch {
+	case len(args) == 0:
+		overview(os.Stderr, verbs)
+		return ExitUsage
+	case args[0] == "--version":
+		args[0] = "version"
+	case slices.Contains([]string{"help", "--help", "-h"}, args[0]):
+		if len(args) == 1 {
+			overview(os.Stdout, verbs)
+			return 0
+		}
+		args = []string{args[1], "--help"}
+	}
+	for _, v := range verbs {
+		if v.Name == args[0] {
+			return v.execute(args[1:])
+		}
+	}
+	Complain(receipt.Errorf("usage", "there is no verb %q", args[0]).
+		WithHint(`"kvitto help" lists them; to run a command, use "kvitto run -- %s"`, args[0]))
+	return ExitUsage
+}
+
+func (v Verb) execute(args []string) int {
+	flags := pflag.NewFlagSet(v.Name, pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.SetOutput(io.Discard)
+	act := v.Define(flags)
+	err := flags.Parse(args)
+	if err == nil {
+		err = act(flags.Args())
+	} else {
+		err = receipt.Errorf("usage", "%w", err).WithHint(`"kvitto help %s" lists the flags`, v.Name)
+	}
+	if errors.Is(err, pflag.ErrHelp) {
+		v.help(os.Stdout, flags)
+		return 0
+	}
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[ExitCode](err); ok {
+		return int(code)
+	}
+	Complain(receipt.AsError(err))
+	return max(v.Failure, ExitUsage)
+}
+
+// Complain tells the user of an error and its fix.
+func Complain(e *receipt.Error) {
+	fmt.Fprintf(os.Stderr, "kvitto: %s\n", inert.Text(e.Message))
+	if e.Hint != "" {
+		fmt.Fprintf(os.Stderr, "hint: %s\n", inert.Text(e.Hint))
+	}
+}
+
+func overview(w io.Writer, verbs []Verb) {
+	fmt.Fprint(w, "kvitto runs a command in a sandbox and returns a receipt of what it ran, wrote and reached.\n\n")
+	fmt.Fprint(w, "Usage: kvitto VERB [flags]\n\n")
+	width := 0
+	for _, v := range verbs {
+		width = max(width, len(v.Name))
+	}
+	for _, v := range verbs {
+		fmt.Fprintf(w, "  %-*s  %s\n", width, v.Name, v.Does)
+	}
+	fmt.Fprint(w, "\nFor example:\n  sudo kvitto run --limit wall=30s -- make\n  kvitto show last\n")
+	fmt.Fprint(w, "\n\"kvitto help VERB\" tells more.\n")
+}
+
+func (v Verb) help(w io.Writer, flags *pflag.FlagSet) {
+	fmt.Fprintf(w, "Usage: %s\n\n%s.\n", strings.TrimSpace("kvitto "+v.Name+" "+v.Args), v.Does)
+	if v.Details != "" {
+		fmt.Fprintf(w, "\n%s\n", v.Details)
+	}
+	if flags.HasFlags() {
+		fmt.Fprintf(w, "\nFlags:\n%s", flags.FlagUsagesWrapped(100))
+	}
+	if len(v.Examples) > 0 {
+		fmt.Fprintf(w, "\nExamples:\n  %s\n", strings.Join(v.Examples, "\n  "))
+	}
+}

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"crypto/ecdsa"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// AboutRun tells how a run is named.
+const AboutRun = `RUN is "last", a run's id or the beginning of one, or a record's directory or archive.`
+
+// WithState calls f with the user's directories and, under sudo, the user's rights.
+func WithState(f func(state.Dirs) error) error {
+	user, err := caller.Current()
+	if err != nil {
+		return err
+	}
+	dirs, err := state.For(user.Home)
+	if err != nil {
+		return err
+	}
+	return user.Do(func() error { return f(dirs) })
+}
+
+// WithRecord calls f with the one record that args names.
+func WithRecord(args []string, f func(*receipt.Record) error) error {
+	if len(args) != 1 {
+		return receipt.Errorf("usage", "name one run, not %d", len(args)).WithHint("%s", AboutRun)
+	}
+	return WithState(func(dirs state.Dirs) error {
+		record, err := dirs.Find(args[0])
+		if err != nil {
+			return err
+		}
+		return f(record)
+	})
+}
+
+// NoArguments refuses the arguments of a verb that takes none.
+func NoArguments(args []string) error {
+	if len(args) > 0 {
+		return receipt.Errorf("usage", "unexpected argument %q", args[0]).WithHint("this verb takes only flags")
+	}
+	return nil
+}
+
+// TrustFlag declares --key for a verb that checks signatures.
+func TrustFlag(flags *pflag.FlagSet) *[]string {
+	return flags.StringArray("key", nil, "trust the public key in `PUB` (a file, env:NAME or fd:N) instead of your own; repeatable")
+}
+
+// WithTrust is WithState for a verb that checks the signatures of one or more runs.
+func WithTrust(runs, sources []string, f func(state.Dirs, []*ecdsa.PublicKey) error) error {
+	if len(runs) == 0 {
+		return receipt.Errorf("usage", "name at least one run").WithHint("%s", AboutRun)
+	}
+	return WithState(func(dirs state.Dirs) error {
+		trusted, err := dirs.Trusted(sources)
+		if err != nil {
+			return err
+		}
+		return f(dirs, trusted)
+	})
+}

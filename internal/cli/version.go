@@ -1,0 +1,26 @@
+package cli
+
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/version"
+)
+
+// Version is the verb that prints the version of the named program.
+func Version(program string) Verb {
+	return Verb{
+		Name: "version", Does: "Print the version",
+		Define: func(*pflag.FlagSet) Action {
+			return func(args []string) error {
+				if err := NoArguments(args); err != nil {
+					return err
+				}
+				_, err := fmt.Printf("%s %s (%s, %s/%s)\n", program, version.String(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+				return err
+			}
+		},
+	}
+}
