@@ -6,6 +6,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"io"
+	"math"
 	"os"
 	"time"
 
@@ -18,10 +19,15 @@ import (
 	"github.com/kvitto/kvitto/receipt"
 )
 
+// backstopDelay is how long after the deadline the init itself ends a tree that has no cgroup.
+// Such a tree cannot be frozen, and so could run on while its supervisor is suspended.
+const backstopDelay = 3 * time.Second
+
 // Box is one sandbox. Its methods must be called from one goroutine at a time.
 type Box struct {
 	plan    *Plan
-	group   *cgroup.Group
+	group   Cgroup        // nil without one
+	nest    *cgroup.Group // the same, if the init can be born in it
 	streams *stdio.Streams
 	init    *initProcess
 	orders  *gob.Encoder
@@ -46,6 +52,9 @@ type Command struct {
 	// SocketCanary has the init bind, send and connect, for an observer's hooks to see. It
 	// forks, executes, opens and exits in any case.
 	SocketCanary bool
+	// Notify, if set, is a second seccomp filter, whose listener is [Walls.Listener]. What
+	// the walls' own filter refuses never reaches it, so no answer can let such a call through.
+	Notify []unix.SockFilter
 }
 
 // Walls is what [Box.Raise] confirmed.
@@ -56,29 +65,29 @@ type Walls struct {
 	IPv6 bool
 	// Storage is the device of the sandbox's own storage.
 	Storage uint64
+	// Init is the init's process id on the host.
+	Init int
+	// Listener is a descriptor that the caller must close, if [Command.Notify] was set.
+	Listener int
 }
-
-// Prepare makes the cgroups of run id. The caller must close the box.
-func (p *Plan) Prepare(id string) (*Box, error) {
-	group, err := cgroup.Create(id, p.policy.Limits)
-	if err != nil {
-		return nil, err
-	}
-	return &Box{plan: p, group: group}, nil
-}
-
-// CgroupFD returns the run's cgroup v2 directory, which stays open until [Box.Close].
-func (b *Box) CgroupFD() int { return int(b.group.Dir.Fd()) }
 
 // Raise starts the init, which builds and tests the walls and then waits.
-func (b *Box) Raise(c Command) (_ *Walls, err error) {
+func (b *Box) Raise(c Command) (*Walls, error) {
+	walls, err := b.raise(c)
+	if err != nil {
+		return nil, blameHost(err)
+	}
+	return walls, nil
+}
+
+func (b *Box) raise(c Command) (_ *Walls, err error) {
 	policy := b.plan.policy
 	hostNetwork := policy.Net.Mode == profiles.HostNetwork
 	b.streams, err = stdio.Open(stdio.Config{Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Copies: c.Copies, Owner: b.plan.user.UID})
 	if err != nil {
 		return nil, err
 	}
-	b.init, err = startInit(b.plan.user, b.group, b.streams, hostNetwork)
+	b.init, err = startInit(b.plan.user, b.nest, b.streams, hostNetwork)
 	b.streams.Release()
 	if err != nil {
 		return nil, err
@@ -89,24 +98,29 @@ func (b *Box) Raise(c Command) (_ *Walls, err error) {
 	if err != nil {
 		return nil, err
 	}
-	ready, err := b.handshake(&inside.Spec{
+	spec := &inside.Spec{
 		Entries: b.plan.view.Entries(), StorageSize: policy.Limits.Disk, HostNetwork: hostNetwork, Canary: c.SocketCanary,
-		Gateway:    policy.Net.Mode == profiles.Gateway,
-		TasksFiles: len(b.group.Tasks), Streams: b.streams.Kinds, Argv: c.Argv, Env: b.plan.Env, Dir: b.plan.Dir,
-	})
+		Gateway: policy.Net.Mode == profiles.Gateway, Notify: c.Notify,
+		Streams: b.streams.Kinds, Input: b.streams.Input, Argv: c.Argv, Env: b.plan.Env, Dir: b.plan.Dir,
+	}
+	if err := b.place(spec); err != nil {
+		return nil, err
+	}
+	ready, err := b.handshake(spec)
 	if err != nil {
 		return nil, err
 	}
-	if err := b.group.Seal(); err != nil {
-		return nil, err
-	}
-	walls := &Walls{Containment: receipt.Enforced, IPv6: ready.IPv6, Applied: receipt.Applied{
+	walls := &Walls{Containment: receipt.Enforced, IPv6: ready.IPv6, Init: b.init.pid, Applied: receipt.Applied{
 		Namespaces: namespaces,
 		Landlock:   &receipt.Landlock{ABI: ready.LandlockABI},
 		Seccomp:    &receipt.Seccomp{SHA256: ready.Seccomp},
 		Network:    &receipt.Network{Mode: policy.Net.Mode},
-		Cgroup:     &b.group.Placement,
 	}}
+	if b.group != nil {
+		if walls.Applied.Cgroup, err = b.group.Seal(); err != nil {
+			return nil, err
+		}
+	}
 	if hostNetwork {
 		walls.Containment = receipt.HostNetwork
 	}
@@ -118,7 +132,28 @@ func (b *Box) Raise(c Command) (_ *Walls, err error) {
 	if walls.Storage, err = b.connect(ready); err != nil {
 		return nil, receipt.Errorf("init", "cannot reach the sandbox's storage or terminal: %w", err).WithHint(hintContainer)
 	}
+	if c.Notify != nil {
+		if walls.Listener, err = b.init.descriptor(ready.ListenerFD); err != nil {
+			return nil, receipt.Errorf("observer", "cannot take over the seccomp listener: %w", err).WithHint(hintContainer)
+		}
+	}
 	return walls, nil
+}
+
+// place has the init taken into the cgroup, and notes in its orders what that leaves to it.
+func (b *Box) place(spec *inside.Spec) error {
+	switch wall := b.plan.policy.Limits.Wall; {
+	case b.group == nil && wall > 0:
+		spec.Backstop = min(wall, math.MaxInt64-backstopDelay) + backstopDelay
+		fallthrough
+	case b.group == nil:
+		return nil
+	case b.nest != nil:
+		spec.TasksFiles = len(b.nest.Tasks)
+	default:
+		spec.Moved = true
+	}
+	return b.group.Admit(b.init.pid)
 }
 
 func (b *Box) handshake(spec *inside.Spec) (ready inside.Ready, err error) {
@@ -146,6 +181,17 @@ func (b *Box) connect(ready inside.Ready) (device uint64, err error) {
 	if b.denials, err = openDenials(storage, b.plan); err != nil {
 		return 0, err
 	}
+	if b.streams.Input != nil {
+		input := -1
+		if ready.InputReopened {
+			if input, err = b.init.descriptor(0); err != nil {
+				return 0, err
+			}
+		}
+		if err := b.streams.SettleInput(input); err != nil {
+			return 0, err
+		}
+	}
 	if ready.LinkFD != 0 {
 		if b.link, err = openLink(b.init, ready.LinkFD); err != nil {
 			return 0, err
@@ -164,9 +210,6 @@ func (b *Box) connect(ready inside.Ready) (device uint64, err error) {
 	err = unix.Fstat(storage, &stat)
 	return stat.Dev, err
 }
-
-// WaitEmpty reports whether the kernel confirms, within the time, that no process is left.
-func (b *Box) WaitEmpty(within time.Duration) bool { return b.group.WaitEmpty(within) }
 
 // Outcome says how the command's first process ended.
 func (b *Box) Outcome() receipt.Outcome {
@@ -195,7 +238,9 @@ func (b *Box) Outcome() receipt.Outcome {
 // been reached, or nil if that is unknown. Storage keeps no counter, so for disk it is
 // true if this or an earlier call found it full, and otherwise nil.
 func (b *Box) Hit(key string) *bool {
-	if key != "disk" {
+	if !b.Applies(key) || key != "disk" && b.group == nil {
+		return nil
+	} else if key != "disk" {
 		return b.group.Hit(key)
 	}
 	var stat unix.Statfs_t
@@ -207,9 +252,6 @@ func (b *Box) Hit(key string) *bool {
 	}
 	return nil
 }
-
-// Usage returns what the run has consumed, but for the time it was paused.
-func (b *Box) Usage() receipt.Usage { return b.group.Usage() }
 
 // Drain waits until the dead tree's output has been passed on, or a little after giveUp
 // is closed.
@@ -233,7 +275,7 @@ func (b *Box) Close() (err error) {
 			b.Kill()
 			b.WaitEmpty(5 * time.Second)
 		}
-		err = b.init.control.Close()
+		err = errors.Join(b.init.control.Close(), b.init.pidfd.Close())
 	}
 	if b.storage != nil {
 		err = errors.Join(err, b.storage.Close())
@@ -246,15 +288,8 @@ func (b *Box) Close() (err error) {
 	if b.denials != nil {
 		err = errors.Join(err, b.denials.file.Close())
 	}
-	return errors.Join(err, b.Drain(now), b.group.Remove())
-}
-
-// FreeLeftovers kills and removes the cgroups of runs whose supervisor died. It returns
-// their paths and their ids.
-func FreeLeftovers() (paths []string, ids []uint64, err error) {
-	freed, err := cgroup.FreeLeftovers()
-	for _, left := range freed {
-		paths, ids = append(paths, left.Path), append(ids, left.ID)
+	if err = errors.Join(err, b.Drain(now)); b.group == nil {
+		return err
 	}
-	return paths, ids, err
+	return errors.Join(err, b.group.Remove())
 }

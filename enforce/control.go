@@ -47,9 +47,9 @@ func (b *Box) Signal(s unix.Signal) {
 
 // Suspend freezes the tree, gives the terminal back and stops this process, and with job
 // its whole process group, as Ctrl-Z does. It returns when the process is continued.
-// Freezing, unlike a signal, leaves the tree no way to run on unwatched.
+// Freezing leaves the tree no way to run on unwatched; without a cgroup it is only stopped.
 func (b *Box) Suspend(job bool) {
-	if b.group.Freeze(true) != nil {
+	if b.freeze(true) != nil {
 		return
 	}
 	if t := b.streams.Terminal; t != nil {
@@ -58,9 +58,17 @@ func (b *Box) Suspend(job bool) {
 		defer t.Suspend(false)
 	}
 	stopSelf(job)
-	if b.group.Freeze(false) != nil {
+	if b.freeze(false) != nil {
 		b.Kill()
 	}
+}
+
+func (b *Box) freeze(frozen bool) error {
+	if b.group != nil {
+		return b.group.Freeze(frozen)
+	}
+	b.order(inside.Order{Hold: frozen, Release: !frozen})
+	return nil
 }
 
 // stopSelf uses SIGTSTP's default action, which Go's handler has replaced. The kernel
@@ -92,7 +100,7 @@ func (b *Box) Terminate() {
 
 // Kill ends every process of the run at once.
 func (b *Box) Kill() {
-	if b.group.Kill() != nil && b.init != nil {
+	if (b.group == nil || b.group.Kill() != nil) && b.init != nil {
 		b.init.kill()
 	}
 }

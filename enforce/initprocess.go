@@ -34,11 +34,13 @@ var namespaces = []struct {
 // initProcess is the supervisor's hold on the sandbox's init.
 type initProcess struct {
 	pid     int
+	pidfd   *os.File
 	control *os.File
 	gone    chan struct{} // closed when it has been reaped
 	status  unix.WaitStatus
 }
 
+// startInit starts it in the group, if that is not nil.
 func startInit(user *caller.User, group *cgroup.Group, streams *stdio.Streams, hostNetwork bool) (*initProcess, error) {
 	p := &initProcess{gone: make(chan struct{})}
 	attr, err := initAttributes(user, group, hostNetwork)
@@ -53,20 +55,25 @@ func startInit(user *caller.User, group *cgroup.Group, streams *stdio.Streams, h
 }
 
 func initAttributes(user *caller.User, group *cgroup.Group, hostNetwork bool) (attr *syscall.SysProcAttr, err error) {
-	attr = &syscall.SysProcAttr{
-		Setsid:      true,
-		UseCgroupFD: true, CgroupFD: int(group.Dir.Fd()),
-		Credential:                 &syscall.Credential{Uid: uint32(user.UID), Gid: uint32(user.GID)},
-		AmbientCaps:                inside.Capabilities,
-		GidMappingsEnableSetgroups: true,
-	}
-	for _, gid := range user.Groups {
-		attr.Credential.Groups = append(attr.Credential.Groups, uint32(gid))
+	attr = &syscall.SysProcAttr{Setsid: true, AmbientCaps: inside.Capabilities, PidFD: new(-1)}
+	if group != nil {
+		attr.UseCgroupFD, attr.CgroupFD = true, int(group.Dir.Fd())
 	}
 	for _, ns := range namespaces {
 		if ns.flag != unix.CLONE_NEWNET || !hostNetwork {
 			attr.Cloneflags |= ns.flag
 		}
+	}
+	if !user.Sudo && !Privileged() {
+		// A user can map no id but their own. Their other groups stay in force, and like every
+		// other owner show as nobody.
+		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: user.UID, HostID: user.UID, Size: 1}}
+		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: user.GID, HostID: user.GID, Size: 1}}
+		return attr, nil
+	}
+	attr.Credential, attr.GidMappingsEnableSetgroups = &syscall.Credential{Uid: uint32(user.UID), Gid: uint32(user.GID)}, true
+	for _, gid := range user.Groups {
+		attr.Credential.Groups = append(attr.Credential.Groups, uint32(gid))
 	}
 	if attr.UidMappings, err = sameIDs("/proc/self/uid_map"); err == nil {
 		attr.GidMappings, err = sameIDs("/proc/self/gid_map")
@@ -98,8 +105,10 @@ func (p *initProcess) start(attr *syscall.SysProcAttr, group *cgroup.Group, stre
 		files = append(files, uintptr(stdio.Descriptor(f)))
 	}
 	files = append(files, uintptr(pair[1]))
-	for _, f := range group.Tasks {
-		files = append(files, f.Fd())
+	if group != nil {
+		for _, f := range group.Tasks {
+			files = append(files, f.Fd())
+		}
 	}
 	started := make(chan error)
 	go func() {
@@ -123,13 +132,12 @@ func (p *initProcess) start(attr *syscall.SysProcAttr, group *cgroup.Group, stre
 	if err := <-started; err != nil {
 		return errors.Join(err, unix.Close(pair[0]))
 	}
-	p.control = os.NewFile(uintptr(pair[0]), "control")
+	p.control, p.pidfd = os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(*attr.PidFD), "init")
 	return nil
 }
 
-// kill is the way out if the cgroup cannot be killed. The init exits when its control
-// socket ends.
-func (p *initProcess) kill() { _ = unix.Shutdown(int(p.control.Fd()), unix.SHUT_WR) }
+// kill ends the tree without a cgroup: when PID 1 dies, the kernel kills the rest.
+func (p *initProcess) kill() { _ = unix.PidfdSendSignal(int(p.pidfd.Fd()), unix.SIGKILL, nil, 0) }
 
 // confirmNamespaces reads back that the init shares none of them with the supervisor.
 func (p *initProcess) confirmNamespaces(hostNetwork bool) (names []string, err error) {
@@ -162,10 +170,5 @@ func (p *initProcess) shares(namespace string) (bool, error) {
 
 // descriptor returns a copy of one of the init's descriptors.
 func (p *initProcess) descriptor(fd int) (int, error) {
-	pidfd, err := unix.PidfdOpen(p.pid, 0)
-	if err != nil {
-		return -1, err
-	}
-	defer unix.Close(pidfd)
-	return unix.PidfdGetfd(pidfd, fd, 0)
+	return unix.PidfdGetfd(int(p.pidfd.Fd()), fd, 0)
 }

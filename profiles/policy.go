@@ -30,6 +30,21 @@ type Policy struct {
 
 	rules []Rule
 	notes []string
+	// defaultLimits are true if their last word came from a layer that the run did not name.
+	defaultLimits map[string]bool
+}
+
+// AskedLimits returns the limits that this run asked for, by a flag or a profile that it
+// named. The rest are defaults, from the profiles that every run gets.
+func (p *Policy) AskedLimits() Limits {
+	asked := map[string]any{}
+	for key, value := range p.Limits.Requested {
+		if !p.defaultLimits[key] {
+			asked[key] = value
+		}
+	}
+	limits, _ := resolveLimits(asked) // Resolve has checked them
+	return limits
 }
 
 // Rule is one entry of a policy, with the layer that it came from.

@@ -51,6 +51,7 @@ func Resolve(req Request) (*Policy, error) {
 	if err := l.includeWorkspaceFile(named); err != nil {
 		return nil, err
 	}
+	standing := len(l.layers)
 	if err := l.includeAll(named); err != nil {
 		return nil, err
 	}
@@ -61,13 +62,21 @@ func Resolve(req Request) (*Policy, error) {
 	}
 	req.survey(layers)
 	s := stack{req: &req, ceilings: map[string]any{}, offline: mode.Value == NoNetwork}
-	for _, src := range layers {
+	defaultLimits := map[string]bool{}
+	for i, src := range layers {
 		if err := s.add(src); err != nil {
 			return nil, err
 		}
+		for key := range src.Limits {
+			defaultLimits[key] = i < standing
+		}
 	}
 	s.rules = append(s.rules, mode)
-	return s.policy()
+	policy, err := s.policy()
+	if err == nil {
+		policy.defaultLimits = defaultLimits
+	}
+	return policy, err
 }
 
 func (l *loader) includeAll(profiles []string) error {

@@ -74,7 +74,7 @@ func resolve(ctx context.Context, c Config) (_ *run, err error) {
 	if r.rules, err = tripwire.NewCommands(r.policy); err != nil {
 		return nil, err
 	}
-	if err := r.checkHost(); err != nil {
+	if err := r.chooseMode(); err != nil {
 		return nil, err
 	}
 	if err := r.user.Do(r.resolvePlan); err != nil {
@@ -88,17 +88,6 @@ func resolve(ctx context.Context, c Config) (_ *run, err error) {
 		return nil, errors.Join(err, r.discard())
 	}
 	return r, nil
-}
-
-func (r *run) checkHost() error {
-	if os.Geteuid() != 0 {
-		return receipt.Errorf("privileges", "a run needs root, for its cgroups and eBPF").
-			WithHint(`use "sudo kvitto run"; the command still runs as you`)
-	}
-	if len(r.kernelClasses()) > 0 {
-		return observe.Supported()
-	}
-	return nil
 }
 
 func (r *run) resolvePlan() (err error) {
@@ -125,7 +114,7 @@ func (r *run) describe(started time.Time) {
 		ID:        state.NewID(started),
 		Command:   receipt.Command{Argv: r.Argv, Cwd: r.plan.Dir},
 		Workspace: receipt.Workspace{Path: r.plan.Workspace},
-		Identity:  receipt.Identity{UID: r.user.UID, Mode: "root"},
+		Identity:  receipt.Identity{UID: r.user.UID, Mode: r.Mode},
 		Started:   started.UTC(),
 		Host:      receipt.Host{Name: unix.ByteSliceToString(host.Nodename[:]), Kernel: unix.ByteSliceToString(host.Release[:]), Arch: runtime.GOARCH},
 		Build:     receipt.Build{Version: version.String(), Go: runtime.Version(), Probes: probes.Digest()},
@@ -138,10 +127,10 @@ func (r *run) describe(started time.Time) {
 	r.attest.Describe(r.receipt)
 }
 
-func (r *run) limits(applied bool) (all []receipt.Limit) {
+func (r *run) limits(raised bool) (all []receipt.Limit) {
 	for _, key := range profiles.LimitKeys() {
 		if requested, ok := r.policy.Limits.Requested[key]; ok {
-			all = append(all, receipt.Limit{Key: key, Requested: requested, Applied: applied})
+			all = append(all, receipt.Limit{Key: key, Requested: requested, Applied: raised && r.box.Applies(key)})
 		}
 	}
 	return all

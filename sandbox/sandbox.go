@@ -2,8 +2,8 @@
 
 // Package sandbox runs a command in a sandbox and leaves a signed record of what it did.
 //
-// [Run] is all that "kvitto run" does. It needs Linux 6.1 or later and root; under sudo
-// the command runs as the invoking user, and every path in the [Config] is opened with
+// [Run] is all that "kvitto run" does. It needs Linux 6.1 or later, and sees the most as root.
+// Under sudo the command runs as the invoking user, and every path in the [Config] is opened with
 // that user's rights.
 //
 // The sandbox's init is the calling program, started again. This package takes over such
@@ -29,6 +29,8 @@ type Config struct {
 	// Profiles are built-in names or files; the default is "tool". Overrides comes after them.
 	Profiles  []string
 	Overrides profiles.Layer
+	// Mode is [RootMode] or [UserMode]. The default is the strongest that the caller has.
+	Mode string
 
 	// A nil stream is /dev/null.
 	Stdin          io.Reader

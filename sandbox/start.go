@@ -18,11 +18,14 @@ import (
 // their rings. It returns the cgroups' paths. Every run begins with it.
 func FreeLeftovers() ([]string, error) {
 	paths, ids, err := enforce.FreeLeftovers()
+	if !enforce.Privileged() {
+		return paths, err
+	}
 	return paths, errors.Join(err, observe.Forget(ids))
 }
 
 // prepare clears up after crashed runs, notes the workspace and makes the cgroups.
-func (r *run) prepare() (err error) {
+func (r *run) prepare() error {
 	// What cannot be cleared is no fault of this run's; "kvitto gc" says why.
 	_, _ = FreeLeftovers()
 	_ = r.user.Do(func() error { _, err := r.attest.Sweep(); return err })
@@ -34,8 +37,7 @@ func (r *run) prepare() (err error) {
 	if err := r.plan.Keep(filepath.Join(r.dirs.State, "projects")); err != nil {
 		return err
 	}
-	r.box, err = r.plan.Prepare(r.receipt.ID)
-	return err
+	return r.prepareBox()
 }
 
 // observe attaches the probes to the still empty cgroup.

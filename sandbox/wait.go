@@ -34,6 +34,13 @@ func (r *run) wait(ended, stopped <-chan struct{}) {
 	for r.receipt.StoppedBy == nil {
 		select {
 		case <-ended:
+			select {
+			case <-r.deadline: // it passed while kvitto was suspended, and the init ended the tree
+				if r.box.Outcome().Signal == int(unix.SIGKILL) {
+					r.receipt.StoppedBy = new(receipt.StoppedByWall)
+				}
+			default:
+			}
 			return
 		case <-stopped:
 			r.box.Suspend(true)

@@ -38,6 +38,9 @@ func headline(r *receipt.Receipt) string {
 	if r.Ended != nil && r.Phase == receipt.Settled {
 		text += " after " + units.Duration(r.Ended.Sub(r.Started))
 	}
+	if r.Identity.Mode != "" && r.Phase != receipt.Refused {
+		text += " in " + inert.Text(r.Identity.Mode) + " mode"
+	}
 	var notes []string
 	for _, limit := range r.Applied.Limits {
 		if limit.Hit != nil && *limit.Hit {
@@ -49,6 +52,13 @@ func headline(r *receipt.Receipt) string {
 	}
 	if n := r.Applied.Network; n != nil && len(n.Added) > 0 {
 		notes = append(notes, plural(uint64(len(n.Added)), "host")+" allowed on the way")
+	}
+	if r.Phase != receipt.Refused {
+		for _, limit := range r.Applied.Limits {
+			if !limit.Applied {
+				notes = append(notes, limit.Key+"="+limit.Requested+" NOT APPLIED")
+			}
+		}
 	}
 	if r.Containment == receipt.HostNetwork {
 		notes = append(notes, "with the host's network")

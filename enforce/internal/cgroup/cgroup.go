@@ -32,13 +32,12 @@ type Group struct {
 	Dir *os.File
 	// Tasks are the v1 cgroups' tasks files, which a thread joins by writing 0.
 	Tasks []*os.File
-	// Placement is for the receipt.
-	Placement receipt.Cgroup
 
-	limits profiles.Limits
-	leaf   string
-	v1     map[string]string // directory by controller
-	lease  *lease
+	placement receipt.Cgroup
+	limits    profiles.Limits
+	leaf      string
+	v1        map[string]string // directory by controller
+	lease     *lease
 }
 
 // Create makes the cgroups of run id, under the caller's own, and applies the limits but
@@ -61,6 +60,14 @@ func Create(id string, limits profiles.Limits) (_ *Group, err error) {
 	return g, nil
 }
 
+// Cause returns the system's own error, if one lies behind an error of [Create].
+func Cause(err error) error {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		return cause
+	}
+	return err
+}
+
 func (g *Group) create(h *host, name string) (err error) {
 	var onV2 []string
 	for controller, wanted := range map[string]bool{"memory": g.limits.Memory > 0, "pids": g.limits.PIDs > 0, "cpu": g.limits.CPU > 0} {
@@ -75,10 +82,16 @@ func (g *Group) create(h *host, name string) (err error) {
 	if err != nil {
 		return err
 	}
+	// To start a process in the leaf takes this right too.
+	if procs := filepath.Join(parent, "cgroup.procs"); os.Geteuid() != 0 {
+		if err := unix.Access(procs, unix.W_OK); err != nil {
+			return &fs.PathError{Op: "write", Path: procs, Err: err}
+		}
+	}
 	g.leaf = filepath.Join(parent, name)
-	g.Placement = receipt.Cgroup{Path: h.name(g.leaf), Layout: "v2", Placement: "nested"}
+	g.placement = receipt.Cgroup{Path: h.name(g.leaf), Layout: "v2", Placement: "nested"}
 	if len(h.v1) > 0 {
-		g.Placement.Layout = "hybrid"
+		g.placement.Layout = "hybrid"
 	}
 	if g.lease, err = newLease(name, g.dirs()); err != nil {
 		return err
@@ -92,8 +105,8 @@ func (g *Group) create(h *host, name string) (err error) {
 		return err
 	}
 	if parent != h.own {
-		g.Placement.Placement = "sibling"
-		if g.Placement.Carried, err = carry(h.own, g.leaf); err != nil {
+		g.placement.Placement = "sibling"
+		if g.placement.Carried, err = carry(h.own, g.leaf); err != nil {
 			return err
 		}
 	}
@@ -117,6 +130,9 @@ func (g *Group) dirs() []string {
 	}
 	return dirs
 }
+
+// Admit has nothing to do, since the init is born in the leaf.
+func (g *Group) Admit(int) error { return nil }
 
 // Kill sends SIGKILL to every process of the run.
 func (g *Group) Kill() error { return write(g.leaf, "cgroup.kill", "1") }

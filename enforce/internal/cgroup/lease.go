@@ -9,23 +9,38 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-const leaseDir = "/run/kvitto/leases"
+// leaseDir returns a directory that no sandbox is shown, or "" for a user who has none. Such
+// a user's crash leaves an empty cgroup, which goes when its parent does.
+func leaseDir() string {
+	if os.Geteuid() == 0 {
+		return "/run/kvitto/leases"
+	}
+	if own := "/run/user/" + strconv.Itoa(os.Geteuid()); unix.Access(own, unix.W_OK) == nil {
+		return own + "/kvitto/leases"
+	}
+	return ""
+}
 
 // A lease lists a run's cgroups in a file that its supervisor keeps locked. One that is
 // not locked belongs to a supervisor that died.
 type lease struct{ file *os.File }
 
 func newLease(name string, dirs []string) (*lease, error) {
-	if err := os.MkdirAll(leaseDir, 0o700); err != nil {
+	dir := leaseDir()
+	if dir == "" {
+		return &lease{}, nil
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	f, err := os.OpenFile(filepath.Join(leaseDir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	f, err := os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +56,9 @@ func newLease(name string, dirs []string) (*lease, error) {
 }
 
 func (l *lease) end(remove bool) (err error) {
-	if remove {
+	if l.file == nil {
+		return nil
+	} else if remove {
 		err = os.Remove(l.file.Name())
 	}
 	return errors.Join(err, l.file.Close())
@@ -55,12 +72,13 @@ type Leftover struct {
 
 // FreeLeftovers kills and removes the cgroups of such runs.
 func FreeLeftovers() (freed []Leftover, err error) {
-	entries, err := os.ReadDir(leaseDir)
+	dir := leaseDir()
+	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	for _, entry := range entries {
-		left, e := free(filepath.Join(leaseDir, entry.Name()))
+		left, e := free(filepath.Join(dir, entry.Name()))
 		if err = errors.Join(err, e); left.Path != "" {
 			freed = append(freed, left)
 		}

@@ -106,12 +106,19 @@ func (g *Group) limitCPU() error {
 
 // Seal is called when the init is ready. It confirms that the init has joined every
 // cgroup, and applies the pids limit on top of the init's own threads.
-func (g *Group) Seal() error {
+func (g *Group) Seal() (*receipt.Cgroup, error) {
 	for _, dir := range g.dirs() {
 		if members, err := read(dir, "cgroup.procs"); err != nil || members == "" {
-			return receipt.Errorf("cgroup", "the sandbox did not enter its cgroup %s", dir).WithHint("run kvitto outside any container")
+			return nil, receipt.Errorf("cgroup", "the sandbox did not enter its cgroup %s", dir).WithHint("run kvitto outside any container")
 		}
 	}
+	return &g.placement, g.limitPIDs()
+}
+
+// Applies reports whether the group was made with a limit.
+func (g *Group) Applies(key string) bool { return g.limits.Requested[key] != "" }
+
+func (g *Group) limitPIDs() error {
 	if g.limits.PIDs == 0 {
 		return nil
 	}

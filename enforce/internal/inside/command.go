@@ -26,7 +26,7 @@ func (p *process) runCommand(started chan<- int) {
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, unix.WALL|unix.WUNTRACED, nil)
-		if pid == command {
+		if pid == command && (!status.Stopped() || !p.hold.caused(command)) {
 			_ = p.reports.Encode(Report{Status: status})
 		}
 		if pid == command && !status.Stopped() && !p.linger.Load() || err != nil && !errors.Is(err, unix.EINTR) {

@@ -7,6 +7,8 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
+	"math"
 	"os"
 	"strings"
 	"unsafe"
@@ -22,9 +24,12 @@ func (p *process) confine(ready *Ready) (err error) {
 	if err := p.joinCgroups(); err != nil {
 		return receipt.Errorf("cgroup", "cannot enter the run's cgroups: %w", err).WithHint(hintContainer)
 	}
-	before, err := threadStatus()
+	// By the thread's own id, since /proc/1/task may be masked. It is opened once, since under
+	// the notifying filter an open would wait for a supervisor that is not listening yet.
+	status, err := os.Open(fmt.Sprintf("/proc/%d/status", unix.Gettid()))
 	if err == nil {
-		err = dropPrivileges()
+		defer status.Close()
+		err = dropPrivileges(status)
 	}
 	if err != nil {
 		return receipt.Errorf("privileges", "cannot drop privileges: %w", err).WithHint(hintContainer)
@@ -33,7 +38,13 @@ func (p *process) confine(ready *Ready) (err error) {
 		return receipt.Errorf("landlock", "cannot apply Landlock: %w", err).
 			WithHint(`use Linux 6.1 or later with "landlock" in /sys/kernel/security/lsm; ` + hintContainer)
 	}
-	if ready.Seccomp, err = raiseSeccomp(before["Seccomp_filters"]); err != nil {
+	if p.spec.Notify != nil {
+		if ready.ListenerFD, err = listen(p.spec.Notify); err != nil {
+			return receipt.Errorf("observer", "cannot observe: no seccomp listener: %w", err).
+				WithHint("a process can have only one, and a container or sandbox around kvitto may have taken it; run outside that, or unobserved with --observe none")
+		}
+	}
+	if ready.Seccomp, err = raiseSeccomp(status); err != nil {
 		return receipt.Errorf("seccomp", "cannot apply the seccomp filter: %w", err).
 			WithHint("use a kernel built with CONFIG_SECCOMP_FILTER; " + hintContainer)
 	}
@@ -52,13 +63,13 @@ func (p *process) joinCgroups() error {
 			return err
 		}
 	}
-	if p.spec.TasksFiles == 0 {
+	if p.spec.TasksFiles == 0 && !p.spec.Moved {
 		return nil
 	}
 	return unix.Unshare(unix.CLONE_NEWCGROUP)
 }
 
-func dropPrivileges() error {
+func dropPrivileges(statusFile *os.File) error {
 	// The bounding set ends where the kernel says EINVAL.
 	for capability := uintptr(0); capability < 64; capability++ {
 		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
@@ -72,7 +83,7 @@ func dropPrivileges() error {
 		unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); err != nil {
 		return err
 	}
-	status, err := threadStatus()
+	status, err := readStatus(statusFile)
 	if err != nil || status["NoNewPrivs"] != "1" {
 		return notInEffect(err)
 	}
@@ -84,10 +95,8 @@ func dropPrivileges() error {
 	return nil
 }
 
-// threadStatus reads the calling thread's status by its own id, since /proc/1/task may be
-// masked.
-func threadStatus() (map[string]string, error) {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", unix.Gettid()))
+func readStatus(file *os.File) (map[string]string, error) {
+	text, err := io.ReadAll(io.NewSectionReader(file, 0, math.MaxInt32))
 	status := make(map[string]string, 64)
 	for line := range strings.Lines(string(text)) {
 		key, value, _ := strings.Cut(line, ":")
@@ -96,17 +105,38 @@ func threadStatus() (map[string]string, error) {
 	return status, err
 }
 
-// raiseSeccomp installs the filter and returns its digest. filters is how many the thread
-// had before.
-func raiseSeccomp(filters string) (string, error) {
-	code := filter.Native()
+func install(code []unix.SockFilter, flags uintptr) (int, error) {
 	program := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
-	if _, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return "", errno
+	fd, _, errno := unix.RawSyscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(fd), nil
+}
+
+// listen installs a notifying filter and returns its listener. Once the supervisor has taken up
+// a call, only a fatal signal interrupts it.
+func listen(code []unix.SockFilter) (int, error) {
+	fd, err := install(code, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	if err != nil || fd <= ControlFD {
+		return 0, notInEffect(err)
+	}
+	return fd, nil
+}
+
+// raiseSeccomp installs the filter and returns its digest.
+func raiseSeccomp(statusFile *os.File) (string, error) {
+	code := filter.Native()
+	before, err := readStatus(statusFile)
+	if err == nil {
+		_, err = install(code, 0)
+	}
+	if err != nil {
+		return "", err
 	}
 	// Without the filter, the kernel's answer is that there is no such process.
 	_, _, probe := unix.RawSyscall(unix.SYS_PTRACE, unix.PTRACE_CONT, 0, 0)
-	if status, err := threadStatus(); err != nil || status["Seccomp_filters"] == filters || probe != unix.EPERM {
+	if status, err := readStatus(statusFile); err != nil || status["Seccomp_filters"] == before["Seccomp_filters"] || probe != unix.EPERM {
 		return "", notInEffect(err)
 	}
 	digest := sha256.Sum256(unsafe.Slice((*byte)(unsafe.Pointer(&code[0])), len(code)*unix.SizeofSockFilter))

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +30,7 @@ type process struct {
 	reports *gob.Encoder
 	storage int // a directory that no Landlock rule covers
 	linger  atomic.Bool
+	hold    hold
 }
 
 // serve returns only if the supervisor is gone or the sandbox cannot be made. It runs on
@@ -51,6 +53,10 @@ func serve() {
 			runtime.LockOSThread()
 			raised <- p.confine(&ready)
 			<-start
+			if p.spec.Notify != nil {
+				// With the supervisor's copy the last, a call fails and does not hang if that is closed.
+				_ = unix.Close(ready.ListenerFD)
+			}
 			p.runCommand(started)
 		}()
 		err = <-raised
@@ -68,6 +74,9 @@ func serve() {
 func (p *process) prepare(ready *Ready) (err error) {
 	if err := shield(); err != nil {
 		return receipt.Errorf("init", "cannot protect the sandbox's init: %w", err).WithHint(hintContainer)
+	}
+	if ready.InputReopened = p.spec.Input != nil && reopenInput(p.spec.Input); ready.InputReopened {
+		p.spec.Streams[0] = ReadFile
 	}
 	if p.storage, err = buildRoot(&p.spec); err != nil {
 		return receipt.Errorf("mount", "cannot build the sandbox's root: %w", err).
@@ -108,9 +117,14 @@ func (p *process) obey(start chan<- struct{}, started <-chan int) {
 		}
 		switch {
 		case order.Start && command == 0:
+			if p.spec.Backstop > 0 {
+				time.AfterFunc(p.spec.Backstop, func() { _ = unix.Kill(-1, unix.SIGKILL) })
+			}
 			close(start)
 			command = <-started
 		case command == 0:
+		case order.Hold || order.Release:
+			p.hold.set(order.Hold)
 		case order.All:
 			_ = unix.Kill(-1, order.Signal) // there may be none left
 		default:

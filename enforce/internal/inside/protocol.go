@@ -9,6 +9,8 @@
 package inside
 
 import (
+	"time"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/enforce/internal/view"
@@ -35,9 +37,23 @@ type Spec struct {
 	Gateway     bool
 	Canary      bool
 	TasksFiles  int
-	Streams     [3]Stream
-	Argv, Env   []string
-	Dir         string
+	// Moved says that the init was put in its cgroup after it had started.
+	Moved bool
+	// Backstop, if not 0, is how long after the start the init kills the tree unasked.
+	Backstop time.Duration
+	// Notify is a filter to install beneath the walls' own, with a listener.
+	Notify    []unix.SockFilter
+	Streams   [3]Stream
+	Input     *Input
+	Argv, Env []string
+	Dir       string
+}
+
+// Input is a file behind the caller's stdin that the supervisor may not mount. The init opens
+// it on a read-only mount if it can, and otherwise leaves the pipe in its place.
+type Input struct {
+	Path          string
+	Device, Inode uint64
 }
 
 // Stream says what the command may do with the file behind a standard descriptor if it
@@ -60,7 +76,8 @@ type Ready struct {
 	Seccomp     string // digest of the filter
 	IPv6        bool
 	// Descriptors of the init's. MasterFD is 0 without a terminal, and LinkFD without a gateway.
-	StorageFD, MasterFD, LinkFD int
+	StorageFD, MasterFD, LinkFD, ListenerFD int
+	InputReopened                           bool
 }
 
 // Failure is a wall that could not be raised or did not hold.
@@ -76,6 +93,8 @@ type Order struct {
 	All bool
 	// Linger keeps the init until all have ended, and not just the command.
 	Linger bool
+	// Hold stops every process, and Release continues them.
+	Hold, Release bool
 }
 
 // Report is every later message of the init's: the command's first process has stopped, or

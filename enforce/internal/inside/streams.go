@@ -6,8 +6,11 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce/internal/view"
 )
 
 // ownStreams puts the sandbox's own /dev/null and terminal where the supervisor left room
@@ -37,6 +40,28 @@ func ownStreams(streams [3]Stream) (master int, err error) {
 		return 0, err
 	}
 	return master, errors.Join(unix.IoctlSetInt(terminal, unix.TIOCSCTTY, 0), replace(streams, Terminal, terminal))
+}
+
+// reopenInput makes the file stdin, and reports whether it could. The host's root must still
+// be in place.
+func reopenInput(input *Input) bool {
+	tree, err := cloneTree(input.Path, view.Entry{})
+	if err != nil {
+		return false
+	}
+	defer unix.Close(tree)
+	var stat unix.Stat_t
+	var fs unix.Statfs_t
+	if unix.Fstat(tree, &stat) != nil || stat.Dev != input.Device || stat.Ino != input.Inode ||
+		unix.Fstatfs(tree, &fs) != nil || fs.Flags&unix.ST_RDONLY == 0 {
+		return false
+	}
+	file, err := unix.Open("/proc/self/fd/"+strconv.Itoa(tree), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(file)
+	return unix.Dup3(file, 0, 0) == nil
 }
 
 // replace moves a descriptor to each standard one of the kind.

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -36,7 +37,11 @@ type Streams struct {
 	Kinds [3]inside.Stream
 	// Terminal is nil unless a stream is one. It needs [Streams.Connect].
 	Terminal *Terminal
+	// Input is nil unless stdin is a file for the init to open anew. It needs [Streams.SettleInput].
+	Input *inside.Input
 
+	source *os.File   // the caller's side of Input
+	pipe   *os.File   // and the pipe that stands in for it
 	owned  []*os.File // to close once the init has them
 	relays []*relay
 	rewind func() // leaves the caller's input where the command stopped reading
@@ -117,7 +122,7 @@ func (s *Streams) direct(fd int, stream any) (bool, error) {
 		}
 	case kind == regular && fd == 0:
 		if again, err := reopenReadOnly(f); err == nil {
-			s.own(fd, again, inside.ReadFile)
+			s.Files[fd], s.Kinds[fd] = again, inside.ReadFile
 			return true, s.sharePosition(f, again)
 		}
 	}
@@ -126,13 +131,12 @@ func (s *Streams) direct(fd int, stream any) (bool, error) {
 
 func (s *Streams) sharePosition(callers, commands *os.File) error {
 	position, err := callers.Seek(0, io.SeekCurrent)
+	if err == nil {
+		_, err = commands.Seek(position, io.SeekStart)
+	}
 	if err != nil {
-		return err
+		return errors.Join(err, commands.Close())
 	}
-	if _, err := commands.Seek(position, io.SeekStart); err != nil {
-		return err
-	}
-	s.owned = s.owned[:len(s.owned)-1]
 	s.rewind = func() {
 		if position, err := commands.Seek(0, io.SeekCurrent); err == nil {
 			_, _ = callers.Seek(position, io.SeekStart) // it could seek a moment ago
@@ -151,12 +155,42 @@ func (s *Streams) input(from io.Reader, owner int) error {
 		return err
 	}
 	s.own(0, r, inside.Pipe)
-	// No one waits for this: the source may never end, and the pipe's end stops the copy.
-	go func() {
-		_, _ = io.Copy(w, struct{ io.Reader }{from})
-		_ = w.Close()
-	}()
+	if f, isFile := from.(*os.File); isFile {
+		if s.Input = locate(f); s.Input != nil {
+			s.source, s.pipe = f, w
+			return nil
+		}
+	}
+	go feed(w, from)
 	return nil
+}
+
+// feed is not waited for: the source may never end, and the pipe's end stops the copy.
+func feed(pipe *os.File, from io.Reader) {
+	_, _ = io.Copy(pipe, struct{ io.Reader }{from})
+	_ = pipe.Close()
+}
+
+// locate returns where a regular file that is open for reading can be found, or nil.
+func locate(f *os.File) *inside.Input {
+	var stat unix.Stat_t
+	fd := Descriptor(f)
+	path, err := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
+	if _, unreadable := unix.Pread(fd, nil, 0); err != nil || classify(f) != regular || unreadable != nil || unix.Fstat(fd, &stat) != nil {
+		return nil
+	}
+	return &inside.Input{Path: path, Device: stat.Dev, Inode: stat.Ino}
+}
+
+// SettleInput takes a copy of the descriptor that the init has opened for Input, or -1 if the
+// file has to be relayed.
+func (s *Streams) SettleInput(reopened int) error {
+	pipe := s.pipe
+	if s.pipe = nil; reopened < 0 {
+		go feed(pipe, s.source)
+		return nil
+	}
+	return errors.Join(pipe.Close(), s.sharePosition(s.source, os.NewFile(uintptr(reopened), s.Input.Path)))
 }
 
 func (s *Streams) output(fd int, to, copyTo io.Writer, owner int) error {
@@ -201,6 +235,9 @@ func (s *Streams) Release() {
 // Finish waits for the output to be passed on, once the tree is dead. When giveUp is
 // closed it waits only for readers that keep reading.
 func (s *Streams) Finish(giveUp <-chan struct{}) (err error) {
+	if s.pipe != nil {
+		err, s.pipe = s.pipe.Close(), nil
+	}
 	if s.rewind != nil {
 		s.rewind()
 	}

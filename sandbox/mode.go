@@ -1,0 +1,50 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"github.com/kvitto/kvitto/enforce"
+	"github.com/kvitto/kvitto/observe"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// The privilege modes, as a receipt names them.
+const (
+	// RootMode observes with eBPF, and applies every limit.
+	RootMode = "root"
+	// UserMode needs no privilege. It raises the same walls, sees attempts and not their
+	// results, and has a cgroup only if one is delegated to the caller.
+	UserMode = "user"
+)
+
+// chooseMode takes the strongest mode that the caller has, unless it asked for one.
+func (r *run) chooseMode() error {
+	switch privileged := enforce.Privileged(); {
+	case r.Mode == "" && privileged:
+		r.Mode = RootMode
+	case r.Mode == "":
+		r.Mode = UserMode
+	case r.Mode == RootMode && !privileged:
+		return receipt.Errorf("privileges", "the mode root needs the host's own root").
+			WithHint(`use "sudo kvitto run", outside any container; the command still runs as you`)
+	case r.Mode != RootMode && r.Mode != UserMode:
+		return receipt.Errorf("usage", "there is no mode %q", r.Mode).WithHint("the modes are root and user")
+	}
+	if len(r.kernelClasses()) == 0 {
+		return nil
+	} else if r.Mode == UserMode {
+		return receipt.Errorf("privileges", "observing needs root, for eBPF").
+			WithHint(`use "sudo kvitto run", or run unobserved with --observe none`)
+	}
+	return observe.Supported()
+}
+
+// prepareBox makes the cgroups, if the mode has any.
+func (r *run) prepareBox() (err error) {
+	if r.Mode == UserMode {
+		r.box, err = r.plan.PrepareUnprivileged(r.receipt.ID)
+	} else {
+		r.box, err = r.plan.Prepare(r.receipt.ID)
+	}
+	return err
+}
