@@ -2,17 +2,26 @@
 
 package probes
 
-// Event and the rest are readable names for what bpf2go made of bpf/event.h, which describes each.
+// Readable names for what bpf2go made of bpf/event.h, where each is described in full.
 type (
+	// Event is the head of a record in the ring.
 	Event = BPFEvent
-	Call  = BPFCall
-	Run   = BPFRun
+	// Call says how the probes read one system call.
+	Call = BPFCall
+	// Run is a run's settings and counters.
+	Run = BPFRun
+	// Class is a class of events.
 	Class = BPFClass
-	Hook  = BPFHook
-	Kind  = BPFKind
-	Part  = BPFPart
-	Note  = BPFNote
-	Loss  = BPFLoss
+	// Hook is a place where a program is attached.
+	Hook = BPFHook
+	// Kind says what a record is of.
+	Kind = BPFKind
+	// Part is one of the values that follow the head.
+	Part = BPFPart
+	// Note is a remark on a record.
+	Note = BPFNote
+	// Loss is a way to lose an event.
+	Loss = BPFLoss
 )
 
 // The values of [Class].
