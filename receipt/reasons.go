@@ -166,7 +166,7 @@ var blindSpots = map[BlindSpot]Explanation{
 		"Inside TLS that the gateway does not end, or a protocol that it does not know, the command can ask the allowed server for another site that it serves.",
 		"Give the host a rule with `--allow-request`, so that each request is checked."},
 	UnservedPorts: {
-		"A datagram, or a connection to an address or port that no rule names, never reaches the gateway or leaves. It is in `net` alone.",
+		"A datagram, or a connection to an address or port that no rule names, never reaches the gateway or leaves. It is in `net` alone, as is a lookup that the kernel drops in a flood of them.",
 		"Require `net` as well."},
 	WildcardLabels: {
 		"A name under a wildcard rule is looked up outside, so its labels can carry data to whoever answers for it.",

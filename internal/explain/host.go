@@ -25,19 +25,28 @@ func Host(policy *profiles.Policy, spelt string) (*Answer, error) {
 	a := &Answer{Host: net.JoinHostPort(host, number), Access: "none", Rule: find(rules, n.Mode, "net.mode"), Notes: []string{}}
 	allow := func(reason string) { a.Allowed, a.Access, a.Reason = true, "connect", reason }
 	address, _ := netip.ParseAddr(host) // a name gives one that is not loopback
-	loopback := host == "localhost" || address.IsLoopback()
-	switch entry, permitted := n.Permits(host, port); {
+	loopback, served := host == "localhost" || address.IsLoopback(), slices.Contains(loopbackNames, host)
+	entry, permitted := n.Permits(host, port)
+	if loopback {
+		host, entry, permitted = loopbackRule(n, host, port)
+	}
+	switch {
 	case n.Mode == profiles.HostNetwork:
 		allow("reachable, as is all that the host can reach")
-	case loopback && n.Mode == profiles.Gateway && slices.Contains(n.Forward, int(port)):
+	case served && n.Mode == profiles.Gateway && slices.Contains(n.Forward, int(port)):
 		allow("forwarded to the host's own port")
 		a.Rule = find(rules, number, "net.forward")
-	case loopback:
+	case loopback && (!served || !permitted || lacksConsent(n, host)):
 		a.Reason, a.Flag = "not the host's; loopback inside is the run's own", "--forward "+number
+	case permitted && lacksConsent(n, host):
+		a.Reason, a.Flag, a.Denied = "allowed, but the address is not public", "--allow-private "+host, "net.private_address"
+		a.Rule = allowedBy(rules, entry)
 	case permitted:
 		allow("allowed through the gateway")
 		a.Rule = allowedBy(rules, entry)
-		a.Notes = append(conditions(rules, host, port), "an address that is not public also needs --resolve or net.private")
+		if a.Notes = append(a.Notes, conditions(rules, host, port)...); !loopback && !address.IsValid() && !pinned(n, host) {
+			a.Notes = append(a.Notes, "an address that is not public also needs --resolve or net.private")
+		}
 	case n.Mode == profiles.Gateway:
 		a.Reason, a.Flag, a.Rule = "not among the allowed hosts", "--allow-host "+a.Host, nil
 	default:
@@ -47,6 +56,31 @@ func Host(policy *profiles.Policy, spelt string) (*Answer, error) {
 		}
 	}
 	return a, nil
+}
+
+// loopbackNames are those by which the gateway can be reached on the loopback.
+var loopbackNames = []string{"localhost", "127.0.0.1", "::1"}
+
+// loopbackRule returns the host that the gateway takes a loopback connection to be for, and the
+// entry that allows it. A wildcard opens no loopback port.
+func loopbackRule(n *profiles.Net, spelt string, port uint16) (host, entry string, ok bool) {
+	for _, host := range []string{spelt, "localhost"} {
+		if entry, ok := n.Permits(host, port); ok && entry[0] != '*' {
+			return host, entry, true
+		}
+	}
+	return spelt, "", false
+}
+
+func pinned(n *profiles.Net, host string) bool {
+	return slices.ContainsFunc(n.Resolve, func(pin string) bool { return strings.HasPrefix(pin, host+"=") })
+}
+
+// lacksConsent reports whether a host is known, without a lookup, to be at an address that the
+// gateway will not dial.
+func lacksConsent(n *profiles.Net, host string) bool {
+	address, err := netip.ParseAddr(map[bool]string{true: "127.0.0.1", false: host}[host == "localhost"])
+	return err == nil && !pinned(n, host) && !hostrule.ParseConsent(n.Private).Covers(host, address, hostrule.ReachOf(address))
 }
 
 func hostAndPort(spelt string) (string, uint16, error) {

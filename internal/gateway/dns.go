@@ -8,18 +8,21 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
+	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/internal/hostrule"
 )
 
 const (
 	dnsPort     = 53
-	mostLookups = 256 // at a time
+	mostLookups = 256     // at a time
+	lookupQueue = 4 << 20 // bytes
 )
 
 func (g *Gateway) serveDNS() error {
@@ -28,26 +31,45 @@ func (g *Gateway) serveDNS() error {
 	if err != nil {
 		return err
 	}
+	_ = conn.SetReadBuffer(lookupQueue) // the kernel gives what it allows
+	busy, buffer := make(chan struct{}, mostLookups), make([]byte, 4096)
+	serve := func() error {
+		n, from, err := conn.ReadFromUDPAddrPort(buffer)
+		if err != nil {
+			return err
+		}
+		query, asker := slices.Clone(buffer[:n]), g.log.asking(wireOf(from.Port(), resolver))
+		select {
+		case busy <- struct{}{}:
+			g.working.Go(func() { _, _ = conn.WriteToUDPAddrPort(g.answer(query, asker, false), from); <-busy })
+		default:
+			_, _ = conn.WriteToUDPAddrPort(g.answer(query, asker, true), from)
+		}
+		return nil
+	}
 	g.listening.Go(func() {
-		busy := make(chan struct{}, mostLookups)
-		for buffer := make([]byte, 4096); ; {
-			n, from, err := conn.ReadFromUDPAddrPort(buffer)
-			if errors.Is(err, net.ErrClosed) {
+		defer conn.Close()
+		for err := error(nil); !errors.Is(err, os.ErrDeadlineExceeded); {
+			err = serve()
+		}
+		// A command may ask and exit before it is heard.
+		_ = conn.SetReadDeadline(time.Now().Add(lastWords))
+		for hasDatagram(conn) {
+			if serve() != nil {
 				return
-			} else if err != nil {
-				continue
-			}
-			query, asker := slices.Clone(buffer[:n]), g.log.asking(wireOf(from.Port(), resolver))
-			select {
-			case busy <- struct{}{}:
-				g.working.Go(func() { _, _ = conn.WriteToUDPAddrPort(g.answer(query, asker, false), from); <-busy })
-			default:
-				_, _ = conn.WriteToUDPAddrPort(g.answer(query, asker, true), from)
 			}
 		}
 	})
-	g.onStop(func() { _ = conn.Close() })
+	g.onStop(func() { _ = conn.SetReadDeadline(time.Now()) })
 	return nil
+}
+
+func hasDatagram(conn *net.UDPConn) (has bool) {
+	raw, err := conn.SyscallConn()
+	return err == nil && raw.Control(func(fd uintptr) {
+		_, _, err := unix.Recvfrom(int(fd), nil, unix.MSG_PEEK|unix.MSG_DONTWAIT)
+		has = err == nil
+	}) == nil && has
 }
 
 // answerStream answers lookups over TCP, each of which comes after its length.

@@ -77,7 +77,7 @@ type Gateway struct {
 	link  *enforce.Link
 	log   *logbook
 	names *names
-	slots chan struct{} // one for each open connection
+	slots chan struct{} // one for each open connection, and for each request beside its first
 
 	ctx       context.Context // ends when all is to be cut off
 	cancel    context.CancelFunc
@@ -156,6 +156,7 @@ func (g *Gateway) open(rule hostrule.Rule) (err error) {
 	case rule.Host == "localhost" || address.IsLoopback():
 		err = g.serveNear(rule.Port, g.connection)
 	case rule.Host == "*":
+		_ = g.link.Route(netip.PrefixFrom(netip.IPv6Unspecified(), 0)) // a kernel may have no IPv6
 		err = errors.Join(g.link.Route(netip.PrefixFrom(netip.IPv4Unspecified(), 0)), g.serveFar(rule.Port))
 	case notAddress == nil:
 		err = errors.Join(g.link.Route(netip.PrefixFrom(address, address.BitLen())), g.serveFar(rule.Port))

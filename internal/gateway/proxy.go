@@ -69,7 +69,7 @@ func (u *upstream) dialProxy(ctx context.Context, proxy *url.URL) (net.Conn, err
 	u.mu.Unlock()
 	addresses, err := u.pins[host], error(nil)
 	if addresses == nil {
-		addresses, err = u.resolve(ctx, host)
+		addresses, err = u.resolve(ctx, host, false)
 	}
 	if err == nil {
 		var conn *net.TCPConn

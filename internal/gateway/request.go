@@ -3,6 +3,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,7 +46,9 @@ func (s *session) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{session: s, in: r, rule: s.rule}
 	// Deferred, since a response that breaks off ends in a panic.
 	defer x.journal(time.Now())
-	if x.err = x.judge(); x.err == nil {
+	release, err := s.takeSlot()
+	defer release()
+	if x.err = cmp.Or(x.judge(), err); x.err == nil {
 		x.swapped, x.err = s.g.swap(r.Header, s.host, s.to.Port(), s.secure)
 	}
 	x.masks = s.g.masksFor(s.host)
@@ -65,7 +69,8 @@ func (x *exchange) judge() error {
 	if name, ok := hostOf(r.Host, port); !ok || !x.g.fits(x.flow, name) {
 		return refusal(nameMismatch)
 	}
-	if r.Method == http.MethodConnect || r.URL.Opaque != "" {
+	// A proxy may answer a TRACE itself, and show its own credentials.
+	if r.Method == http.MethodConnect || r.URL.Opaque != "" || x.relayed && strings.EqualFold(r.Method, http.MethodTrace) {
 		return refusal(wrongProtocol)
 	}
 	rules := slices.DeleteFunc(slices.Clone(x.g.requests), func(rule hostrule.Request) bool { return !rule.Matches(x.host, port) })
@@ -76,22 +81,39 @@ func (x *exchange) judge() error {
 	if x.isWebSocket() && r.Method == http.MethodGet {
 		methods[0] = hostrule.WebSocket
 	}
-	// Many servers take these for the method.
-	for _, name := range []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"} {
-		methods = append(methods, r.Header[name]...)
+	others, otherPath := overrides(r)
+	if otherPath {
+		return refusal(wrongRequest)
 	}
-	for _, method := range slices.Backward(append(methods, r.URL.Query()["_method"]...)) {
+	for _, method := range slices.Backward(append(methods, others...)) {
 		i := slices.IndexFunc(rules, func(rule hostrule.Request) bool { return rule.Admits(method, r.URL.EscapedPath()) })
 		if i < 0 {
 			return refusal(wrongRequest)
 		}
 		x.rule = rules[i].String()
 	}
-	// And some take these for the path.
-	if r.Header["X-Original-Url"] != nil || r.Header["X-Rewrite-Url"] != nil {
-		return refusal(wrongRequest)
-	}
 	return nil
+}
+
+// overrides returns what many servers would take for a request's method, and whether some would
+// find another path in it.
+func overrides(r *http.Request) (methods []string, otherPath bool) {
+	for name, values := range r.Header {
+		switch strings.ToLower(strings.ReplaceAll(name, "_", "-")) { // CGI has one spelling for both
+		case "x-http-method-override", "x-http-method", "x-method-override":
+			methods = append(methods, values...)
+		case "x-original-url", "x-rewrite-url":
+			otherPath = true
+		}
+	}
+	// url.ParseQuery passes over what it finds malformed, and other parsers do not.
+	for pair := range strings.FieldsFuncSeq(r.URL.RawQuery, func(c rune) bool { return c == '&' || c == ';' }) {
+		key, value, _ := strings.Cut(pair, "=")
+		if key, _ = url.QueryUnescape(key); key == "_method" {
+			methods = append(methods, value)
+		}
+	}
+	return methods, otherPath
 }
 
 // hostOf returns the host in a Host header, and whether any port there is the connection's.
@@ -151,6 +173,10 @@ func (x *exchange) rewrite(p *httputil.ProxyRequest) {
 	out := p.Out
 	out.URL.Scheme = map[bool]string{true: "https", false: "http"}[x.secure]
 	out.URL.Host, out.URL.User, out.URL.RawQuery = net.JoinHostPort(x.host, strconv.Itoa(int(x.to.Port()))), nil, p.In.URL.RawQuery
+	if x.relayed {
+		// The proxy dials what this says, and the client's may lack the port.
+		out.Host = strings.TrimSuffix(out.URL.Host, ":80")
+	}
 	if out.Body != nil {
 		out.Body = &meteredBody{ReadCloser: out.Body, count: &x.sent}
 	}
@@ -189,7 +215,9 @@ func (x *exchange) respond(r *http.Response) error {
 func (x *exchange) fail(w http.ResponseWriter, _ *http.Request, err error) {
 	x.err = err
 	status, text := http.StatusBadGateway, fmt.Sprintf("kvitto: the gateway got no usable answer from %s: %v", x.host, err)
-	if rule, refused := errors.AsType[refusal](err); refused {
+	if rule, refused := errors.AsType[refusal](err); rule == overLimit {
+		status, text = http.StatusServiceUnavailable, "kvitto: the sandbox has too many connections and requests open ("+overLimit+")."
+	} else if refused {
 		status, text = http.StatusForbidden, fmt.Sprintf("kvitto: the sandbox's policy refuses this request (%s). It cannot be changed from inside.", rule)
 	}
 	http.Error(w, x.masks.text(text), status)

@@ -18,6 +18,8 @@ import (
 
 const (
 	lookupPatience = 10 * time.Second
+	// Behind a proxy the resolver may never answer, and a client gives a lookup five seconds.
+	proxiedPatience = 2 * time.Second
 	// remembered is how long an answer from outside is used.
 	remembered     = 30 * time.Second
 	mostRemembered = 4096
@@ -31,9 +33,8 @@ type upstream struct {
 	roots  func() *x509.CertPool
 	proxy  func(host string, port uint16) *url.URL
 
-	pins          map[string][]netip.Addr
-	privateRanges []netip.Prefix
-	privateNames  []string
+	pins    map[string][]netip.Addr
+	consent hostrule.Consent
 
 	mu      sync.Mutex
 	answers map[string]answer
@@ -55,13 +56,7 @@ func newUpstream(c *Config) (u *upstream, err error) {
 		name, address, _ := strings.Cut(pin, "=")
 		u.pins[name] = append(u.pins[name], netip.MustParseAddr(address)) // the policy has checked it
 	}
-	for _, text := range c.Policy.Net.Private {
-		if prefix, err := netip.ParsePrefix(text); err == nil {
-			u.privateRanges = append(u.privateRanges, prefix)
-		} else {
-			u.privateNames = append(u.privateNames, text)
-		}
-	}
+	u.consent = hostrule.ParseConsent(c.Policy.Net.Private)
 	if u.roots, err = upstreamRoots(c); err != nil {
 		return nil, err
 	}
@@ -81,7 +76,7 @@ func (u *upstream) route(ctx context.Context, host string, port uint16) (way, er
 		return way{addresses: pinned}, nil
 	}
 	proxy := u.proxy(host, port)
-	addresses, err := u.resolve(ctx, host)
+	addresses, err := u.resolve(ctx, host, proxy != nil)
 	if err != nil {
 		if proxy != nil { // behind a proxy, the world's names are often unknown
 			return way{proxy: proxy}, nil
@@ -101,8 +96,7 @@ func (u *upstream) consents(host string, address netip.Addr) bool {
 	if reach == hostrule.Public && slices.Contains(u.own(), address) {
 		reach = hostrule.Private
 	}
-	return reach == hostrule.Public || slices.ContainsFunc(u.privateRanges, func(p netip.Prefix) bool { return p.Contains(address) }) ||
-		reach == hostrule.Private && slices.ContainsFunc(u.privateNames, func(pattern string) bool { return hostrule.Covers(pattern, host) })
+	return u.consent.Covers(host, address, reach)
 }
 
 func ownAddresses() (all []netip.Addr) {
@@ -115,7 +109,8 @@ func ownAddresses() (all []netip.Addr) {
 	return all
 }
 
-func (u *upstream) resolve(ctx context.Context, host string) ([]netip.Addr, error) {
+// resolve looks a host up. If it is proxied a failure is no obstacle, and so is not soon retried.
+func (u *upstream) resolve(ctx context.Context, host string, proxied bool) ([]netip.Addr, error) {
 	if address, err := netip.ParseAddr(host); err == nil {
 		return []netip.Addr{address}, nil
 	}
@@ -125,13 +120,13 @@ func (u *upstream) resolve(ctx context.Context, host string) ([]netip.Addr, erro
 	if time.Now().Before(a.until) {
 		return a.addresses, a.err
 	}
-	asking, cancel := context.WithTimeout(ctx, lookupPatience)
+	asking, cancel := context.WithTimeout(ctx, map[bool]time.Duration{false: lookupPatience, true: proxiedPatience}[proxied])
 	defer cancel()
 	found, err := u.lookUp(asking, host)
 	if err == nil && len(found) == 0 {
 		err = &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
 	}
-	if a = (answer{err: err, until: time.Now().Add(remembered)}); err != nil {
+	if a = (answer{err: err, until: time.Now().Add(remembered)}); err != nil && !proxied {
 		a.until = time.Now().Add(time.Second)
 	}
 	for _, address := range found {

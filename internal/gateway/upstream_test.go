@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/kvitto/kvitto/internal/caller"
 	"github.com/kvitto/kvitto/internal/hostrule"
@@ -91,4 +93,20 @@ func TestAProxyDoesNotLiftTheCheck(t *testing.T) {
 	if w, err := deciding(t, n, "").route(t.Context(), "a.test", 443); err != nil || w.proxy == nil {
 		t.Errorf("a name that only the proxy knows gave %v, %v", w, err)
 	}
+}
+
+func TestASilentResolverBehindAProxyIsWaitedForOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		u, began := deciding(t, profiles.Net{UpstreamProxy: "http://proxy.test:3128"}, ""), time.Now()
+		u.lookUp = func(ctx context.Context, _ string) ([]netip.Addr, error) { <-ctx.Done(); return nil, ctx.Err() }
+		for range 3 {
+			if w, err := u.route(t.Context(), "a.test", 443); err != nil || w.proxy == nil {
+				t.Errorf("got %v, %v", w, err)
+			}
+			time.Sleep(5 * time.Second)
+		}
+		if waited := time.Since(began) - 15*time.Second; waited != proxiedPatience {
+			t.Errorf("it waited %s on the test's clock", waited)
+		}
+	})
 }

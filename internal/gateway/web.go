@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,6 +28,10 @@ type session struct {
 	g         *Gateway
 	secure    bool
 	transport *http.Transport
+	// relayed is set if an upstream proxy reads the requests.
+	relayed bool
+	// busy is set while a request has the connection's own slot.
+	busy atomic.Bool
 
 	mu       sync.Mutex
 	over     bool
@@ -103,7 +108,7 @@ func (s *session) prepareTransport(priorKnowledge bool) error {
 		s.transport.TLSClientConfig = &tls.Config{RootCAs: u.roots()}
 	}
 	// Proxies seldom let plain HTTP through a CONNECT.
-	if w.proxy != nil && !s.secure && !priorKnowledge {
+	if s.relayed = w.proxy != nil && !s.secure && !priorKnowledge; s.relayed {
 		s.transport.Proxy = http.ProxyURL(w.proxy)
 		dial = func(ctx context.Context) (net.Conn, error) { return u.dialProxy(ctx, w.proxy) }
 	}
@@ -121,6 +126,20 @@ func (s *session) enter() bool {
 		s.handlers.Add(1)
 	}
 	return !s.over
+}
+
+// takeSlot finds room for a request. Those that HTTP/2 sends side by side each cost buffers and
+// perhaps a socket, so all but one count as connections.
+func (s *session) takeSlot() (release func(), err error) {
+	if s.busy.CompareAndSwap(false, true) {
+		return func() { s.busy.Store(false) }, nil
+	}
+	select {
+	case s.g.slots <- struct{}{}:
+		return func() { <-s.g.slots }, nil
+	default:
+		return func() {}, refusal(overLimit)
+	}
 }
 
 // meteredConn gives back the bytes that were read to tell the protocol, and counts all.

@@ -64,3 +64,27 @@ func ReachOf(address netip.Addr) Reach {
 	}
 	return Reserved
 }
+
+// Consent holds the ranges and the names whose addresses may be dialled though not public.
+type Consent struct {
+	ranges ranges
+	names  []string
+}
+
+// ParseConsent reads the ranges and patterns of a resolved policy.
+func ParseConsent(texts []string) (c Consent) {
+	for _, text := range texts {
+		if prefix, err := netip.ParsePrefix(text); err == nil {
+			c.ranges = append(c.ranges, prefix)
+		} else {
+			c.names = append(c.names, text)
+		}
+	}
+	return c
+}
+
+// Covers reports whether a host may be dialled at an address of that reach.
+func (c Consent) Covers(host string, address netip.Addr, reach Reach) bool {
+	return reach == Public || c.ranges.contain(address) ||
+		reach == Private && slices.ContainsFunc(c.names, func(pattern string) bool { return Covers(pattern, host) })
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -317,4 +318,29 @@ print(len(held), cut)`, s.Port))...)
 	r.Cmd.Path, r.Cmd.Args = "/usr/bin/prlimit", append([]string{"prlimit", "--nofile=856"}, r.Cmd.Args...)
 	printed(r.Start().Wait().OK(), "100 100\n")
 	decided(r, "connect", "a.test tcp", "a.test net.limit")
+}
+
+func TestRequestsSideBySideCountAsConnections(t *testing.T) {
+	w := newWorld(t, "node", "prlimit")
+	s := w.Web("https", "a.test", func(rw http.ResponseWriter, r *http.Request) { rw.(http.Flusher).Flush(); <-r.Context().Done() })
+	r := w.Prepare(bind(w, s, "--profile=node", "--profile=tool", "node", "-e", fmt.Sprintf(`
+const c = require("http2").connect(%q), counts = {}
+Promise.all(Array.from({length: 150}, () => new Promise(done => c.request().on("response", h => done(counts[h[":status"]] = 1 + (counts[h[":status"]] ?? 0))))))
+  .then(() => { console.log(JSON.stringify(counts)); c.destroy() })`, s.URL))...)
+	r.Cmd.Path, r.Cmd.Args = "/usr/bin/prlimit", append([]string{"prlimit", "--nofile=856"}, r.Cmd.Args...)
+	printed(r.Start().Wait().OK(), `{"200":100,"503":50}`+"\n")
+}
+
+func TestTheLastLookupsAreJournaled(t *testing.T) {
+	w := newWorld(t, "python3")
+	r := w.Hold(`exec python3 -c '
+import os, socket
+s = socket.socket(type=socket.SOCK_DGRAM); s.connect(("198.18.0.1", 53)); print("ready", flush=True); input()
+for _ in range(300): s.send(b"\0\7\1\0\0\1" + bytes(6) + b"\1b\4test\0\0\1\0\1")
+print("sent", flush=True); os._exit(0)'`, "--network=gateway")
+	r.Release().Expect("ready")
+	r.Pause(func() { r.Release().Expect("sent") })
+	if n := r.Wait().OK().Receipt.Coverage[receipt.Egress].Journaled; *n != 300 {
+		t.Errorf("%d of 300 lookups are journaled", *n)
+	}
 }

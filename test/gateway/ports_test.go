@@ -96,3 +96,13 @@ func TestAnUpstreamProxy(t *testing.T) {
 	check(flags...)
 	printed(w.Sh(script, append(flags, "--upstream-proxy=none")...).OK(), "")
 }
+
+func TestAProxyIsSentToTheAllowedPort(t *testing.T) {
+	w := newWorld(t, "curl")
+	w.Resolver(nil)
+	proxy := w.Web("http", "127.0.0.1", func(rw http.ResponseWriter, r *http.Request) { fmt.Fprint(rw, r.RequestURI) })
+	r := w.Sh("curl -sS -H Host:far.test http://far.test:8080/x; curl -sS -o /dev/null -X TRACE http://far.test:8080/",
+		"--allow-host=far.test:8080", "--upstream-proxy="+proxy.URL).OK()
+	printed(r, "http://far.test:8080/x")
+	decided(r, "request", "GET far.test/x http", "TRACE far.test/ http net.wrong_protocol")
+}

@@ -131,6 +131,7 @@ func TestRulesOnRequests(t *testing.T) {
 		"URL/acme/app?q=private": "200", "-I URL/acme/a/b": "200", "-d x URL/acme/app/git-upload-pack": "200",
 		"URL/other": "403", "-d x URL/acme/app/git-receive-pack": "403", "URL/acme/../other": "403", "URL/acme/%2e%2e/other": "403", "URL/acme%2fapp": "403",
 		"-H X-HTTP-Method-Override:DELETE URL/acme/app": "403", "URL/acme/app?_method=DELETE": "403",
+		"-H X_HTTP_Method_Override:DELETE URL/acme/app": "403", `URL/acme/app?a\;%5fmethod=DELETE`: "403", "-H X-Original-Url:/other URL/acme/app": "403",
 		"--http1.1 -H Connection:Upgrade -H Upgrade:websocket URL/acme/app": "403",
 	}
 	for request := range cases {
