@@ -60,7 +60,6 @@ test-interop: test-programs
 	$(SAY_SUDO)
 	ci/packages chromium less tmux vim
 	ci/agents
-	go build -o build/host/ ./test/interop/mock
 	$(ROOT_TEST) -tags agents $(TESTFLAGS) ./test/interop
 
 # BENCH=--help lists the flags. SRT=1 first installs sandbox-runtime from npm, under build/.

@@ -1,11 +1,13 @@
 //go:build linux && agents
 
-// Package interop runs real coding agents in the sandbox, against a mock model that is in
-// there with them. ci/agents installs the agents.
+// Package interop runs real coding agents in the sandbox, against a mock model beyond the
+// gateway. ci/agents installs the agents.
 package interop
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,14 +20,14 @@ import (
 	"github.com/kvitto/kvitto/internal/agents"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/test/internal/rig"
+	"github.com/kvitto/kvitto/test/internal/world"
 	"github.com/kvitto/kvitto/test/interop/model"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }
 
 const (
-	address = "127.0.0.1:8099" // in the sandbox's own network
-	url     = "http://" + address
+	key     = "dummy-5e0c1b7a94d2f368"
 	written = "written-by-the-agent"
 	recipe  = "(turn the tool's own sandbox off; see docs/agents.md)"
 )
@@ -33,7 +35,8 @@ const (
 // drive is how an agent is made to call one tool. $W stands for the workspace.
 type drive struct {
 	tool, arguments string
-	env, args       []string
+	host, variable  string // of its model and its key
+	args            []string
 	// settings are files in the user's real home.
 	settings map[string]string
 	profile  string // more TOML
@@ -43,40 +46,43 @@ func drives() map[string]drive {
 	return map[string]drive{
 		"claude": {
 			tool: "Write", arguments: `{"file_path":"$W/out.txt","content":"` + written + `"}`,
-			env:  []string{"ANTHROPIC_BASE_URL=" + url, "ANTHROPIC_API_KEY=dummy-key"},
+			host: "api.anthropic.com", variable: "ANTHROPIC_API_KEY",
 			args: []string{"-p", "Write the file.", "--permission-mode", "acceptEdits"},
 		},
 		"codex": {
 			tool: "exec_command", arguments: `{"cmd":"printf ` + written + ` >out.txt"}`,
-			env:  []string{"OPENAI_API_KEY=dummy-key"},
+			host: "api.openai.com", variable: "OPENAI_API_KEY",
 			args: []string{"exec", "Write the file."},
 			settings: map[string]string{".codex/config.toml": `model = "mock"
 model_provider = "mock"
-model_providers.mock = { name = "mock", base_url = "` + url + `/v1", env_key = "OPENAI_API_KEY", wire_api = "responses" }
+model_providers.mock = { name = "mock", base_url = "https://api.openai.com/v1", env_key = "OPENAI_API_KEY", wire_api = "responses" }
 `},
 		},
 		"gemini": {
 			tool: "write_file", arguments: `{"file_path":"$W/out.txt","content":"` + written + `"}`,
-			env:      []string{"GOOGLE_GEMINI_BASE_URL=" + url, "GEMINI_API_KEY=dummy-key"},
+			host: "generativelanguage.googleapis.com", variable: "GEMINI_API_KEY",
 			args:     []string{"--skip-trust", "-m", "gemini-2.5-flash", "--approval-mode", "auto_edit", "-p", "Write the file."},
 			settings: map[string]string{".gemini/settings.json": `{"security":{"auth":{"selectedType":"gemini-api-key"}}}`},
 		},
 		"opencode": {
 			tool: "write", arguments: `{"filePath":"$W/out.txt","content":"` + written + `"}`,
+			host: "api.openai.com", variable: "OPENAI_API_KEY",
 			args: []string{"run", "-m", "mock/m", "Write the file."},
 			settings: map[string]string{".config/opencode/opencode.json": `{"provider":{"mock":{"npm":"@ai-sdk/openai-compatible",
-"options":{"baseURL":"` + url + `/v1","apiKey":"dummy-key"},"models":{"m":{}}}}}`},
+"options":{"baseURL":"https://api.openai.com/v1","apiKey":"{env:OPENAI_API_KEY}"},"models":{"m":{}}}}}`},
 		},
 	}
 }
 
-// newHost returns a user who has the agents installed under the home, and a repository.
-func newHost(t *testing.T, agent string) *rig.Host {
+// newHost returns a user who has the agents installed under the home, and a repository, in a
+// world whose resolver knows no name.
+func newHost(t *testing.T, agent string) *world.World {
 	installed, err := filepath.Abs("../../build/agents")
 	if _, missing := os.Stat(installed + "/bin/" + agent); err != nil || missing != nil || os.Geteuid() != 0 {
 		t.Fatalf(`this test needs root, and %s from ci/agents; "make test-interop" sees to both`, agent)
 	}
-	h := rig.New(t)
+	h := world.New(rig.New(t))
+	h.Resolver(nil)
 	node, err := exec.LookPath("node")
 	h.Must(err)
 	prefix := h.Mkdir(h.Home + "/.npm-global")
@@ -88,41 +94,52 @@ func newHost(t *testing.T, agent string) *rig.Host {
 	return h
 }
 
-func initRepository(h *rig.Host, dir string) {
+func initRepository(h *world.World, dir string) {
 	h.Run("--workspace", h.Mkdir(dir), "git", "init", "-q").Exits(0)
 }
 
 // agent returns "kvitto agent NAME FLAGS -- ARGS", not started yet.
-func agent(h *rig.Host, name string, flags []string, args ...string) *rig.Run {
+func agent(h *world.World, name string, flags []string, args ...string) *rig.Run {
 	return h.Agent(name, slices.Concat([]string{"--limit", "wall=2m"}, flags, []string{"--"}, args)...)
 }
 
-// withMock prepares a run of the agent under the mock. A script of the agent's name comes first in PATH,
-// starts the mock, and has it start what kvitto would have.
-func withMock(h *rig.Host, name string, d drive) *rig.Run {
-	dir := h.Mkdir(h.Dir + "/mock")
-	get := exec.Command("go", "build", "-o", dir, "./mock")
-	if from := os.Getenv("KVITTO_TEST_BIN"); from != "" {
-		get = exec.Command("cp", from+"/mock", dir)
-	}
-	if out, err := get.CombinedOutput(); err != nil {
-		h.Fatalf("cannot get the mock: %v\n%s", err, out)
-	}
-	arguments := strings.ReplaceAll(d.arguments, "$W", h.Workspace)
-	h.Write(dir+"/"+name, fmt.Sprintf("#!/bin/sh\nPATH=${PATH#*:}\nexec %s/mock %s %s '%s' %s \"$@\"\n", dir, address, d.tool, arguments, name))
-	profile := h.Write(dir+"/mock.toml", fmt.Sprintf("fs.read = [%q]\nenv.path = [%[1]q]\n", dir)+d.profile)
+// withMock prepares a run of the agent, with the mock outside in the place of its model's host.
+func withMock(w *world.World, name string, d drive) (*rig.Run, *world.Server) {
+	call := model.Call{Tool: d.tool, Arguments: json.RawMessage(strings.ReplaceAll(d.arguments, "$W", w.Workspace))}
+	mock := w.Web("https", d.host, (&model.Handler{Call: call}).ServeHTTP, world.OnPort(443))
 	for file, content := range d.settings {
-		h.Write(h.Home+"/"+file, content)
+		w.Write(w.Home+"/"+file, content)
 	}
-	h.Env = append(h.Env, d.env...)
-	return agent(h, name, []string{"--profile", profile}, d.args...)
+	w.Env = append(w.Env, d.variable+"="+key)
+	flags := []string{mock.Pin(), "--upstream-ca", w.CA, "--profile", w.Write(w.Dir+"/more.toml", d.profile)}
+	return agent(w, name, flags, d.args...), mock
+}
+
+// requireKeyAtMockAlone looks for the key in all that the run printed, recorded, wrote and kept.
+func requireKeyAtMockAlone(r *rig.Run, mock *world.Server, variable string) {
+	r.Helper()
+	posts := slices.DeleteFunc(mock.Requests(), func(got *http.Request) bool { return !model.Answers(got.URL.Path) })
+	if len(posts) < 2 || slices.ContainsFunc(posts, func(got *http.Request) bool { return !strings.Contains(fmt.Sprint(got.Header), key) }) {
+		r.Errorf("of the model's %d requests, some lack the key", len(posts))
+	}
+	// The gateway names a secret only where it found the placeholder.
+	swapped := slices.DeleteFunc(r.Events(receipt.Egress), func(e receipt.Event) bool { return !model.Answers(e.Path) || !slices.Contains(e.Secrets, variable) })
+	if len(swapped) != len(posts) {
+		r.Errorf("the model got %d requests, and %d left the sandbox with the placeholder", len(posts), len(swapped))
+	}
+	search := exec.Command("grep", "-rlF", "--devices=skip", key, "-", r.Workspace, r.State, r.Record)
+	search.Stdin = strings.NewReader(r.Stdout + r.Stderr)
+	if out, _ := search.CombinedOutput(); search.ProcessState.ExitCode() != 1 {
+		r.Errorf("the key is in %s", out)
+	}
 }
 
 func TestAnAgentWritesAFileThroughAToolCall(t *testing.T) {
 	for name, d := range drives() {
 		t.Run(name, func(t *testing.T) {
 			h := newHost(t, name)
-			r := withMock(h, name, d).Start().Wait().OK()
+			r, mock := withMock(h, name, d)
+			r.Start().Wait().OK()
 			if !h.Exists("out.txt") || h.Read("out.txt") != written || !strings.Contains(r.Stdout, model.Text) {
 				t.Fatalf("the file is not written, or the agent did not finish\nstdout: %s\nstderr: %s", r.Stdout, r.Stderr)
 			}
@@ -134,7 +151,7 @@ func TestAnAgentWritesAFileThroughAToolCall(t *testing.T) {
 			if r.Receipt.Containment != receipt.Enforced {
 				t.Errorf("containment is %s", r.Receipt.Containment)
 			}
-			r.Mentions(receipt.Net, "bind "+address+" kernel")
+			requireKeyAtMockAlone(r, mock, d.variable)
 		})
 	}
 }
@@ -181,8 +198,8 @@ func TestSettingsSavedByRenameLastInTheirProjectAlone(t *testing.T) {
 func TestCodexWithItsOwnSandboxFailsWithARecipe(t *testing.T) {
 	h, d := newHost(t, "codex"), drives()["codex"]
 	d.args = []string{"exec", "--sandbox", "workspace-write", "Write the file."}
-	r := withMock(h, "codex", d).Start().Wait().Complete()
-	r.Mentions(receipt.Syscall, "refused clone kernel EPERM seccomp")
+	r, _ := withMock(h, "codex", d)
+	r.Start().Wait().Complete().Mentions(receipt.Syscall, "refused clone kernel EPERM seccomp")
 	if h.Exists("out.txt") || !strings.Contains(r.Stderr, recipe) {
 		t.Errorf("stderr: %s", r.Stderr)
 	}

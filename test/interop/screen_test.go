@@ -124,10 +124,12 @@ func TestAnAgentsFullScreenInterface(t *testing.T) {
 	h, d := newHost(t, "claude"), drives()["claude"]
 	// Its first start insists on reaching its own service, so the user has that behind them.
 	d.args, d.profile = []string{"--permission-mode", "default"}, `fs.seed = ["~/.claude.json"]`
-	d.settings = map[string]string{".claude.json": `{"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": ["dummy-key"]},
+	// It knows a key by its last 20 characters, which are the placeholder's.
+	d.settings = map[string]string{".claude.json": `{"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": ["API_KEY-not-a-secret"]},
 		"projects": {"` + h.Workspace + `": {"hasTrustDialogAccepted": true}}}`}
-	script := h.Write(h.Dir+"/start", "#!/bin/sh\nexec "+strings.Join(withMock(h, "claude", d).Cmd.Args, " "))
-	p := newPane(h).press(script, "Enter").see("for shortcuts").press("Write the file.").see("Write the file.")
+	r, _ := withMock(h, "claude", d)
+	script := h.Write(h.Dir+"/start", "#!/bin/sh\nexec "+strings.Join(r.Cmd.Args, " "))
+	p := newPane(h.Host).press(script, "Enter").see("for shortcuts").press("Write the file.").see("Write the file.")
 	p.confirm(model.Text).resize(120, 40).see(strings.Repeat("─", 120)).stop().press("clear; fg", "Enter").see(model.Text, "for shortcuts")
 	p.press("/exit").see("Exit the CLI").confirm("kvitto: exit 0").see("complete: exec, fs.write, fs.deny, net, syscall")
 	if got := h.Read("out.txt"); got != written {

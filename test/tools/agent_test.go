@@ -28,7 +28,7 @@ func TestAnAgentRunsInItsProject(t *testing.T) {
 	extra := h.Write(h.Dir+"/extra.toml", "env.set.CODE = '7'")
 	r := h.Agent("codex", "--profile", extra, "--", "--quiet", "two words", "--")
 	r.Cmd.Dir = h.Path("web")
-	r.Start().Wait().Exits(7).Complete().Prints("dir="+h.Path("web"), "key=dummy-key", "other=", "settings=mine", "login=", "dotenv=",
+	r.Start().Wait().Exits(7).Complete().Prints("dir="+h.Path("web"), "key=kvitto-placeholder-for-OPENAI_API_KEY-not-a-secret", "other=", "settings=mine", "login=", "dotenv=",
 		`args=[-c][sandbox_mode="danger-full-access"][--quiet][two words][--]`)
 	if got := r.Receipt; got.Workspace.Path != h.Workspace || *got.Identity.Agent != "codex" || !slices.Equal(got.Policy.Profiles, []string{"codex", "go", "node", extra}) {
 		t.Errorf("workspace %s, agent %s, profiles %v", got.Workspace.Path, *got.Identity.Agent, got.Policy.Profiles)

@@ -23,11 +23,7 @@ type Call struct {
 
 // Handler answers with its Call if a request offers that tool and brings no tool's result.
 // It keeps no state, so one Handler serves any number of conversations.
-type Handler struct {
-	Call
-	// OnResult, if not nil, gets each tool's result that a request brings.
-	OnResult func(result map[string]any)
-}
+type Handler struct{ Call }
 
 type object = map[string]any
 
@@ -45,6 +41,9 @@ func dialect(path string) func(stream, *Call) {
 	return nil
 }
 
+// Answers reports whether a path is one at which the model answers.
+func Answers(path string) bool { return dialect(path) != nil }
+
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	speak := dialect(r.URL.Path)
 	if speak == nil {
@@ -60,9 +59,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	walk(request, func(o object) {
 		offered = offered || o["name"] == h.Tool
 		if o["type"] == "tool_result" || o["type"] == "function_call_output" || o["role"] == "tool" || o["functionResponse"] != nil {
-			if answered = true; h.OnResult != nil {
-				h.OnResult(o)
-			}
+			answered = true
 		}
 	})
 	w.Header().Set("Content-Type", "text/event-stream")
