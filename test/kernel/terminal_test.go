@@ -17,7 +17,7 @@ func TestRawModeAndResize(t *testing.T) {
 	h := rig.New(t)
 	h.Write("script", `#!/bin/sh
 		tty; stty size; echo direct > /dev/tty
-		trap 'stty size' WINCH; stty raw -echo; echo waiting; sleep 9999 & wait
+		sleep 9999 & trap 'stty size; kill $!' WINCH; stty raw -echo; echo waiting; wait
 		echo "key=$(dd bs=1 count=1 2>/dev/null | od -An -tx1)"; kill -SEGV $$`)
 	cmd := h.Command("run", "--capture", "--record", h.Dir+"/record", "./script")
 	term := h.Terminal(cmd)
