@@ -19,7 +19,7 @@ ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/bu
 NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
 UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...))
 
-.PHONY: build install demo test test-programs test-formats test-browser test-interop test-kernels stress bench generate check-generated cross lint clean
+.PHONY: build install demo test test-programs test-formats test-browser test-interop test-kernels stress bench bench-gateway generate check-generated cross lint clean
 
 build:
 	go build -trimpath -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
@@ -68,6 +68,12 @@ bench: build
 	$(if $(SRT),npm install --prefix build/peers --ignore-scripts --no-audit --no-fund @anthropic-ai/sandbox-runtime@0.0.84)
 	$(SAY_SUDO)
 	@$(AS_ROOT) env PATH="$$PATH" build/bench/overhead $(BENCH)
+
+# BENCH=-help lists its flags.
+bench-gateway: build
+	go build -o build/bench/ ./bench/gateway
+	$(SAY_SUDO)
+	@$(AS_ROOT) build/bench/gateway $(BENCH)
 
 # Needs Debian's apt sources, and installs QEMU. MACHINES picks some of "ci/kernels/run --list".
 test-kernels:
