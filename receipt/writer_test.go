@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/kvitto/kvitto/internal/bundle"
@@ -110,5 +111,13 @@ func TestNoFileHoldsASecret(t *testing.T) {
 	}
 	if r.Identity.Labels["team"] != "blue" {
 		t.Errorf("the labels are %v", r.Identity.Labels)
+	}
+}
+
+func TestAnEventTooLongForAnyReaderIsAGap(t *testing.T) {
+	long := receipt.Event{Time: rt.Started(), Class: receipt.Exec, Op: "exec", Argv: []string{strings.Repeat("x ", 2<<20)}}
+	exec := rt.Start(t, t.TempDir(), receipt.Exec).Add(long).Settle().Sign(rt.NewKey(t)).Receipt.Coverage[receipt.Exec]
+	if len(exec.Gaps) != 1 || exec.Gaps[0].Reason != receipt.DecodeError || *exec.Lost != 1 || *exec.Journaled != 0 {
+		t.Errorf("%+v", exec)
 	}
 }
