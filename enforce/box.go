@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/enforce/internal/cgroup"
+	"github.com/kvitto/kvitto/enforce/internal/filter"
 	"github.com/kvitto/kvitto/enforce/internal/inside"
 	"github.com/kvitto/kvitto/enforce/internal/stdio"
 	"github.com/kvitto/kvitto/profiles"
@@ -100,7 +101,7 @@ func (b *Box) raise(c Command) (_ *Walls, err error) {
 	}
 	spec := &inside.Spec{
 		Entries: b.plan.view.Entries(), StorageSize: policy.Limits.Disk, HostNetwork: hostNetwork, Canary: c.SocketCanary,
-		Gateway: policy.Net.Mode == profiles.Gateway, Notify: c.Notify,
+		Gateway: policy.Net.Mode == profiles.Gateway, Filter: filter.Native(), Notify: c.Notify,
 		Streams: b.streams.Kinds, Input: b.streams.Input, Argv: c.Argv, Env: b.plan.Env, Dir: b.plan.Dir,
 	}
 	if err := b.place(spec); err != nil {

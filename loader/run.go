@@ -26,27 +26,15 @@ type Run struct {
 
 // Attach starts watching the cgroup that is open as cgroupFD.
 func Attach(cgroupFD int, ringSize uint32, settings probes.Run) (*Run, error) {
-	var stat unix.Stat_t
-	if err := unix.Fstat(cgroupFD, &stat); err != nil {
-		return nil, explain(err)
-	}
-	s, err := acquire()
-	if err != nil {
-		return nil, explain(err)
-	}
-	r := &Run{set: s, cgroup: stat.Ino, links: map[probes.Hook]link.Link{}}
-	if err := r.attach(cgroupFD, ringSize, &settings); err != nil {
-		_ = r.Close() // the first error is the cause
-		return nil, explain(err)
-	}
-	return r, nil
+	return Prepare(ringSize).Attach(cgroupFD, settings)
 }
 
-func (r *Run) attach(cgroupFD int, ringSize uint32, settings *probes.Run) (err error) {
-	r.Ring, err = ebpf.NewMap(&ebpf.MapSpec{Name: "kvitto_ring", Type: ebpf.RingBuf, MaxEntries: ringSize})
-	if err != nil {
+func (r *Run) attach(cgroupFD int, settings *probes.Run) (err error) {
+	var stat unix.Stat_t
+	if err := unix.Fstat(cgroupFD, &stat); err != nil {
 		return err
 	}
+	r.cgroup = stat.Ino
 	if err := r.set.rings.Put(r.cgroup, r.Ring); err != nil {
 		return err
 	}

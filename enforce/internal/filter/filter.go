@@ -9,6 +9,7 @@ package filter
 import (
 	"fmt"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -43,13 +44,15 @@ func jump(comparison uint16, value uint32, ifTrue, ifFalse int) unix.SockFilter 
 }
 
 // Native returns the filter for this machine.
-func Native() []unix.SockFilter { return For(runtime.GOARCH) }
+func Native() []unix.SockFilter { return compile(runtime.GOARCH, syscalls.Native()) }
 
 // For returns the filter for "amd64" or "arm64".
-func For(arch string) []unix.SockFilter {
+func For(arch string) []unix.SockFilter { return compile(arch, syscalls.Table(arch)) }
+
+func compile(arch string, table []*syscalls.Call) code {
 	audit := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[arch]
 	head := code{load(archOffset), jump(unix.BPF_JEQ, audit, 1, 0), fail(unix.ENOSYS), load(nrOffset)}
-	return append(head, search(spans(syscalls.Table(arch)))...)
+	return append(head, search(spans(table))...)
 }
 
 // span is a run of numbers that are decided alike. It ends where the next begins.
@@ -60,7 +63,7 @@ type span struct {
 
 // spans covers every number. The last takes all beyond the table, x32's among them.
 func spans(table []*syscalls.Call) (all []span) {
-	for nr, call := range append(table, nil) {
+	for nr, call := range append(slices.Clip(table), nil) {
 		decision := decide(call)
 		if n := len(all); n == 0 || len(decision) > 1 || len(all[n-1].decision) > 1 || all[n-1].decision[0] != decision[0] {
 			all = append(all, span{uint32(nr), decision})

@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/kvitto/kvitto/enforce/internal/filter"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -44,7 +43,7 @@ func (p *process) confine(ready *Ready) (err error) {
 				WithHint("a process can have only one, and a container or sandbox around kvitto may have taken it; run outside that, or unobserved with --observe none")
 		}
 	}
-	if ready.Seccomp, err = raiseSeccomp(status); err != nil {
+	if ready.Seccomp, err = raiseSeccomp(p.spec.Filter, status); err != nil {
 		return receipt.Errorf("seccomp", "cannot apply the seccomp filter: %w", err).
 			WithHint("use a kernel built with CONFIG_SECCOMP_FILTER; " + hintContainer)
 	}
@@ -125,8 +124,7 @@ func listen(code []unix.SockFilter) (int, error) {
 }
 
 // raiseSeccomp installs the filter and returns its digest.
-func raiseSeccomp(statusFile *os.File) (string, error) {
-	code := filter.Native()
+func raiseSeccomp(code []unix.SockFilter, statusFile *os.File) (string, error) {
 	before, err := readStatus(statusFile)
 	if err == nil {
 		_, err = install(code, 0)

@@ -41,6 +41,8 @@ type Spec struct {
 	Moved bool
 	// Backstop, if not 0, is how long after the start the init kills the tree unasked.
 	Backstop time.Duration
+	// Filter is the walls' seccomp filter, which the supervisor compiles while the init starts.
+	Filter []unix.SockFilter
 	// Notify is a filter to install beneath the walls' own, with a listener.
 	Notify    []unix.SockFilter
 	Streams   [3]Stream
