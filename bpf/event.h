@@ -37,6 +37,7 @@ enum kind : u8 {
 	KIND_PEER,    // the name is a sockaddr from a cgroup hook; detail is the hook, and fd the caller's own port
 	KIND_REFUSED, // the name is the six arguments; detail is 1 for a 32-bit call
 	KIND_MAYBE_REFUSED,
+	KIND_FILTER, // the name is the newest seccomp filter of the command, as it starts
 };
 
 // A record is an event and then its parts, in this order. A name is a string from the
@@ -97,12 +98,15 @@ struct run {
 	u32 wake_on_exec;
 	u32 argv_max;
 	u32 storage_dev;
+	u32 foreign; // someone else starts the init and the command, and is not trusted to
 
 	u32 init;  // the first process to exec in the cgroup, which is kvitto's own
 	u32 armed; // the second has, which is the command
 	u32 filters;
 	u32 shared_tables, own_filter;
 	u8 fired[16]; // by hook
+	u32 spawned;  // processes that were forked, and not by the command or its tree
+	s32 alive;    // processes of that tree that have not been seen to end
 
 	u64 no_space, storage_full;
 	u64 seen[CLASS_COUNT];

@@ -141,8 +141,22 @@ struct mm_struct {
 	struct file *exe_file;
 };
 
+struct sock_fprog_kern {
+	u16 len;
+	void *filter;
+};
+
+struct bpf_prog {
+	struct sock_fprog_kern *orig_prog; // kept with CONFIG_CHECKPOINT_RESTORE
+};
+
+struct seccomp_filter {
+	struct bpf_prog *prog;
+};
+
 struct seccomp {
 	atomic_t filter_count;
+	struct seccomp_filter *filter;
 };
 
 struct task_struct {

@@ -40,12 +40,20 @@ int on_fork(u64 *context)
 	struct task_struct *parent = (void *)context[0], *child = (void *)context[1];
 	struct run *run = of_current_cgroup(&runs);
 
-	if (!run || !is_command(run, HOOK_FORK))
+	if (!run)
 		return 0;
+	bool process = child->pid == child->tgid;
+
+	if (!is_command(run, HOOK_FORK)) {
+		__sync_fetch_and_add(&run->spawned, process);
+		return 0;
+	}
 	if (READ(child->files) == READ(parent->files) || READ(child->fs) == READ(parent->fs))
 		run->shared_tables = true;
-	if (child->pid == child->tgid)
+	if (process) {
+		__sync_fetch_and_add(&run->alive, 1);
 		emit_process(run, KIND_FORK, child, pid_inside(parent));
+	}
 	return 0;
 }
 
@@ -67,10 +75,32 @@ int on_exit(u64 *context)
 	// Before Linux 6.4 only the lower half of the result is set.
 	if ((int)bpf_map_update_elem(&ended, &process, &yes, UPDATE_NEW) == -EEXIST)
 		return 0;
+	__sync_fetch_and_add(&run->alive, -1);
 	bool together = task->signal->flags & SIGNAL_GROUP_EXIT;
 
 	emit_process(run, KIND_EXIT, task, together ? task->signal->group_exit_code : task->exit_code);
 	return 0;
+}
+
+// show_filter copies the task's filter as it was given to the kernel. If it cannot, user
+// space gets no record, and takes the command to have no filter.
+INLINE void show_filter(struct run *run, struct task_struct *task)
+{
+	struct record *r = scratch_for(SCRATCH_EXEC);
+	struct seccomp_filter *filter = READ(task->seccomp.filter);
+	struct bpf_prog *prog = READ(filter->prog);
+	struct sock_fprog_kern *given = READ(prog->orig_prog);
+	u64 size = READ(given->len) * 8;
+
+	PIN(size);
+	if (!r || size > MOST_USED)
+		return;
+	begin(r, CLASS_COUNT, KIND_FILTER);
+	if (bpf_probe_read_kernel(r->data, size, READ(given->filter)))
+		return;
+	r->used = size;
+	end_part(r, PART_NAME, size, NOTE_WHOLE);
+	submit(run, r);
 }
 
 // arm tells the first two programs of a run apart: kvitto's init, then the command.
@@ -80,7 +110,10 @@ INLINE void arm(struct run *run, struct task_struct *task)
 		run->init = task->tgid;
 	} else if (!run->armed && run->init != task->tgid) {
 		run->filters = task->seccomp.filter_count.counter;
+		__sync_fetch_and_add(&run->alive, 1);
 		run->armed = true;
+		if (run->foreign)
+			show_filter(run, task);
 	}
 }
 

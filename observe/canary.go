@@ -29,6 +29,10 @@ func (o *Observer) Confirm(ipv6 bool, storage uint64) error {
 	if !ipv6 {
 		fired(probes.HookConnect6, probes.HookSendmsg6, probes.HookBind6)
 	}
+	if o.Foreign != nil {
+		// Its init was executed elsewhere. If this hook is silent, no command is seen to begin.
+		fired(probes.HookExec)
+	}
 	var record ringbuf.Record
 	for start := time.Now(); len(silent) > 0 && time.Since(start) < canaryWait; {
 		o.ring.SetDeadline(time.Now().Add(time.Millisecond))
@@ -52,6 +56,11 @@ func (o *Observer) Confirm(ipv6 bool, storage uint64) error {
 	if working == 0 {
 		return receipt.Errorf("observer", "cannot observe: the probes are attached, but did not see the sandbox start").
 			WithHint("run kvitto outside any container, or run unobserved with --observe none")
+	}
+	if o.Foreign != nil {
+		if err := o.holdIdle(); err != nil {
+			return err
+		}
 	}
 	if err := o.kernel.SetStorage(storage); err != nil {
 		return receipt.Errorf("observer", "cannot observe: the run's entry in the probes is gone: %w", err).

@@ -50,6 +50,8 @@ type Config struct {
 	PromptExecs bool
 	// Witness, if set, sees each event before the journal redacts it.
 	Witness func(*receipt.Event)
+	// Foreign is set if the cgroup is not empty, and what is in it not this process's doing.
+	Foreign *Foreign
 }
 
 // kernelSide is what an Observer asks of [loader.Run].
@@ -84,6 +86,9 @@ func Start(c Config) (*Observer, error) {
 	settings := probes.Run{WakeAt: c.Buffer / 32, BrakeAt: c.Buffer / 8, ArgvMax: min(mostArgv, c.Buffer/8)}
 	if c.PromptExecs {
 		settings.WakeOnExec = 1
+	}
+	if c.Foreign != nil {
+		settings.Foreign, settings.Init = 1, uint32(c.Foreign.Init)
 	}
 	for class, facts := range classes {
 		if slices.Contains(c.Classes, facts.name) {
@@ -131,6 +136,9 @@ func (o *Observer) read() {
 func (o *Observer) deliver(raw []byte, e *receipt.Event) {
 	switch verdict := o.decoder.decode(raw, e); {
 	case verdict == ignore:
+		if o.Foreign != nil {
+			o.Foreign.inspect(raw)
+		}
 	case verdict == undecodable:
 		o.Journal.AddGap(e.Class, gapAt(receipt.DecodeError, e.Time))
 	case verdict == routine, e.Error != "" && !o.Explain(e) && e.Class == receipt.FSDeny:
@@ -157,6 +165,8 @@ type Result struct {
 	Paused time.Duration
 	// StorageFull says whether a call found the sandbox's own storage full; nil if unknown.
 	StorageFull *bool
+	// Conduct is nil unless the sandbox is foreign and the probes' counters could be read.
+	Conduct *Conduct
 }
 
 // Finish drains the ring and gives the journal each class's total. The tree must be dead,
@@ -173,6 +183,9 @@ func (o *Observer) Finish() (result Result) {
 		return result
 	}
 	o.settle(&state)
+	if o.Foreign != nil {
+		result.Conduct = new(o.judge(&state))
+	}
 	if state.StorageFull > 0 || state.NoSpace == 0 {
 		result.StorageFull = new(state.StorageFull > 0)
 	}

@@ -53,20 +53,24 @@ func abandon(dir string, write func(*os.Root, *Receipt) error) (bool, error) {
 		return false, err
 	}
 	r := record.Receipt
+	r.Errors = append(r.Errors, Error{Code: "supervisor_died", Retry: true,
+		Message: "kvitto was killed before it could settle the run"})
+	err = abandonIn(root, out, r, write)
+	return err == nil, err
+}
+
+func abandonIn(root *os.Root, journal *os.File, r *Receipt, write func(*os.Root, *Receipt) error) error {
 	_ = root.Remove(reserveFile)   // absent if the supervisor died while settling
 	_ = root.Remove(ArtifactsFile) // present only then
 	removeUnsealed(root)
-	// Whatever the receipt on disk says about the end of the run, nobody saw it.
+	// Whatever the receipt says about the end of the run, nobody saw it.
 	r.Phase, r.Outcome, r.Lifetime = Abandoned, Outcome{Kind: UnknownOutcome}, Lifetime{}
-	r.Ended, r.Changes, r.Artifacts, r.Chain = nil, nil, nil, nil
+	r.Ended, r.Changes, r.Artifacts, r.Chain, r.Witness = nil, nil, nil, nil, nil
 	r.Files = map[string]File{PolicyFile: r.Files[PolicyFile]}
-	r.Errors = append(r.Errors, Error{Code: "supervisor_died", Retry: true,
-		Message: "kvitto was killed before it could settle the run"})
-	if err := errors.Join(salvage(out, r), bindCaptures(root, r)); err != nil {
-		return false, err
+	if err := errors.Join(salvage(journal, r), bindCaptures(root, r)); err != nil {
+		return err
 	}
-	err = write(root, r)
-	return err == nil, err
+	return write(root, r)
 }
 
 // openOwn opens a regular file of a record that nobody has guarded.
@@ -81,7 +85,7 @@ func openOwn(dir *os.Root, name string, flag int) (*os.File, error) {
 
 // salvage keeps the journal up to its first damaged line and rebuilds r's ledgers from it.
 func salvage(out *os.File, r *Receipt) error {
-	file, count, scanner := newJournalFile(out), newRecount(r.Coverage), newLineScanner(out)
+	file, count, scanner := newJournalFile(out), newRecount(r.Coverage), newLineScanner(io.NewSectionReader(out, 0, 1<<62))
 	for _, class := range Classes() {
 		count.calls[class] = new(uint64)
 	}

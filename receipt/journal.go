@@ -29,6 +29,7 @@ type Journal struct {
 	limit    int64
 	redactor *redact.Redactor
 	onEvent  func(*Event)
+	relay    func(*Event)
 	ledgers  map[Class]*ledger
 	encoder  lineEncoder
 	buffer   []byte
@@ -57,6 +58,10 @@ func newJournal(file *journalFile, limit int64, redactor *redact.Redactor) *Jour
 
 // Append journals e, after redacting and numbering it in place. It does not keep e.
 func (j *Journal) Append(e *Event) {
+	if j.relay != nil {
+		j.relay(e)
+		return
+	}
 	j.redact(e)
 	j.mu.Lock()
 	defer j.mu.Unlock()

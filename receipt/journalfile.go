@@ -15,13 +15,13 @@ import (
 // journalFile is journal.jsonl with the digests of what it holds. It only ever holds
 // whole lines.
 type journalFile struct {
-	out    *os.File
+	out    io.Writer
 	size   int64
 	digest hash.Hash
 	tree   merkle.Tree
 }
 
-func newJournalFile(out *os.File) *journalFile {
+func newJournalFile(out io.Writer) *journalFile {
 	return &journalFile{out: out, digest: sha256.New()}
 }
 
@@ -34,11 +34,23 @@ func (f *journalFile) write(lines []byte) (int, error) {
 	whole := lines[:bytes.LastIndexByte(lines[:n], '\n')+1]
 	before := f.tree.Size()
 	f.account(whole)
-	if err != nil {
-		_, seekErr := f.out.Seek(f.size, io.SeekStart)
-		err = errors.Join(err, seekErr, f.out.Truncate(f.size))
-	}
 	return int(f.tree.Size() - before), err
+}
+
+// lineFile takes back the part of a line that a failed write has left.
+type lineFile struct{ *os.File }
+
+func (f lineFile) Write(lines []byte) (int, error) {
+	n, err := f.File.Write(lines)
+	if err != nil {
+		torn := n - 1 - bytes.LastIndexByte(lines[:n], '\n')
+		end, undoErr := f.Seek(-int64(torn), io.SeekCurrent)
+		if undoErr == nil {
+			undoErr = f.Truncate(end)
+		}
+		err = errors.Join(err, undoErr)
+	}
+	return n, err
 }
 
 // account adds whole lines that are in the file to the digests.

@@ -27,6 +27,9 @@ const (
 	UnexplainedChange Reason = "unexplained_change"
 	ChangesIncomplete Reason = "changes_incomplete"
 	Unwitnessed       Reason = "unwitnessed_connection"
+	Unfiltered        Reason = "unfiltered"
+	LeftCgroup        Reason = "left_cgroup"
+	NoCommand         Reason = "no_command"
 	Unaccounted       Reason = "unaccounted"
 )
 
@@ -91,6 +94,15 @@ var reasons = map[Reason]struct {
 	Unwitnessed: {false, Explanation{
 		"The gateway accepted a connection that no event of the kernel's accounts for.",
 		"Read the `egress` class, which has it. If `net` has no other gap, report it as a bug."}},
+	Unfiltered: {false, Explanation{
+		"The recorder could not confirm that the sandbox started just one process, under kvitto's seccomp filter. Without that filter a process can act unseen.",
+		"Do not rely on the record: an unchanged kvitto does not cause this."}},
+	LeftCgroup: {false, Explanation{
+		"The recorder saw a process begin and did not see it end, so it may have been moved out of the run's cgroup.",
+		"Find what moves processes between cgroups. With `probe_skipped`, its end may merely have been missed."}},
+	NoCommand: {false, Explanation{
+		"The recorder saw no command start in the run's cgroup.",
+		"Run again, if the run was stopped as it began."}},
 	Unaccounted: {false, Explanation{
 		"The ledger does not balance, and no counter says why.",
 		"Report it as a bug."}},
@@ -120,6 +132,7 @@ const (
 	InProcessCode    BlindSpot = "in_process_code"
 	InboundTraffic   BlindSpot = "inbound_traffic"
 	OwnSeccompFilter BlindSpot = "own_seccomp_filter"
+	OutsideHelp      BlindSpot = "outside_help"
 	TunnelContent    BlindSpot = "tunnel_content"
 	DomainFronting   BlindSpot = "domain_fronting"
 	UnservedPorts    BlindSpot = "unserved_ports"
@@ -159,6 +172,9 @@ var blindSpots = map[BlindSpot]Explanation{
 	OwnSeccompFilter: {
 		"A process installed a seccomp filter of its own, which can make a call report a result without running.",
 		"Read that process's events as attempts."},
+	OutsideHelp: {
+		"The user who started the run chose what its paths lead to, can trace its processes, and can have another process act for them. The recorder sees only the run's own calls.",
+		"Where that user is not trusted, have another account start the run."},
 	TunnelContent: {
 		"What passes through an allowed connection is counted and not read. An allowed host that stores or relays data is a way out.",
 		"Allow few hosts, and bind them with `--allow-request`."},

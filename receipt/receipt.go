@@ -54,7 +54,8 @@ type Receipt struct {
 	Artifacts   []Artifact         `json:"artifacts,omitempty"`
 	Journal     JournalRef         `json:"journal"`
 	Files       map[string]File    `json:"files"`
-	Chain       *Chain             `json:"chain"` // nil until the receipt is signed
+	Witness     *Witness           `json:"witness,omitempty"` // if a recorder signed it
+	Chain       *Chain             `json:"chain"`             // nil until the receipt is signed
 	Errors      []Error            `json:"errors"`
 }
 
@@ -77,6 +78,7 @@ const (
 	Enforced    Containment = "enforced"     // every wall was confirmed
 	HostNetwork Containment = "host_network" // every wall but the network's
 	NotStarted  Containment = "not_started"
+	Unconfined  Containment = "unconfined" // a recorder found that a wall was missing
 )
 
 // Command is what was asked to run.

@@ -90,10 +90,9 @@ func (s *Signer) withNextLink(f func(*Chain) error) (err error) {
 	return f(link)
 }
 
-// seal writes r and its signature. The head moves once both are on disk and before either
-// has its name, so a full disk uses up no number and a crash never gives one out twice.
-func (s *Signer) seal(dir *os.Root, r *Receipt) error {
-	err := s.withNextLink(func(link *Chain) error {
+// sign numbers and signs r. The head moves only if keep accepts the result.
+func (s *Signer) sign(r *Receipt, keep func(data, signature []byte) error) error {
+	return s.withNextLink(func(link *Chain) error {
 		r.Chain = link
 		data, err := r.marshalWithinLimit()
 		if err != nil {
@@ -104,23 +103,37 @@ func (s *Signer) seal(dir *os.Root, r *Receipt) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(dir.WriteFile(nextReceipt, data, 0o600), dir.WriteFile(nextSignature, signature, 0o600)); err != nil {
+		if err := keep(data, signature); err != nil {
 			return err
 		}
 		_, err = s.head.WriteAt(fmt.Appendf(nil, headFormat, link.ID, link.Sequence, digest), 0)
 		return err
 	})
+}
+
+// seal writes r and its signature. The head moves once both are on disk and before either
+// has its name, so a full disk uses up no number and a crash never gives one out twice.
+func (s *Signer) seal(dir *os.Root, r *Receipt) error {
+	err := s.sign(r, func(data, signature []byte) error { return stage(dir, data, signature) })
 	if err == nil {
-		err = dir.Rename(nextSignature, SignatureFile)
-	}
-	if err == nil {
-		err = dir.Rename(nextReceipt, ReceiptFile)
+		err = publish(dir)
 	}
 	if err != nil {
 		r.Chain = nil
 		removeUnsealed(dir)
 	}
 	return err
+}
+
+func stage(dir *os.Root, data, signature []byte) error {
+	return errors.Join(dir.WriteFile(nextReceipt, data, 0o600), dir.WriteFile(nextSignature, signature, 0o600))
+}
+
+func publish(dir *os.Root) error {
+	if err := dir.Rename(nextSignature, SignatureFile); err != nil {
+		return err
+	}
+	return dir.Rename(nextReceipt, ReceiptFile)
 }
 
 // removeUnsealed removes what a seal that did not finish may have left.
@@ -169,9 +182,7 @@ func (w *Writer) Sign(r *Receipt, s *Signer) error {
 		err = sign()
 	}
 	if err != nil && len(r.Artifacts) > 0 {
-		_ = w.dir.Remove(ArtifactsFile) // absent if it could not even be created
-		delete(r.Files, ArtifactsFile)
-		r.Artifacts, r.Errors = nil, append(r.Errors, *Errorf("artifact", "cannot attest the artifacts: %w", err))
+		w.dropArtifacts(r, err)
 		err = sign()
 	}
 	if err == nil {
@@ -180,4 +191,10 @@ func (w *Writer) Sign(r *Receipt, s *Signer) error {
 	failure := Errorf("sign", "cannot sign the receipt: %w", err).WithHint("%s", AsError(err).Hint)
 	r.Errors = append(r.Errors, *failure)
 	return errors.Join(failure, w.Seal(r))
+}
+
+func (w *Writer) dropArtifacts(r *Receipt, err error) {
+	_ = w.dir.Remove(ArtifactsFile) // absent if it could not even be created
+	delete(r.Files, ArtifactsFile)
+	r.Artifacts, r.Errors = nil, append(r.Errors, *Errorf("artifact", "cannot attest the artifacts: %w", err))
 }

@@ -36,12 +36,15 @@ type Options struct {
 	// OnEvent, if set, sees each event as it is journaled. It must not keep the pointer
 	// or call the journal.
 	OnEvent func(*Event)
+	// Relay, if set, is given each event in place of the journal, which a recorder keeps.
+	Relay func(*Event)
 }
 
 // Writer is a record in the making. It holds a lock that tells readers so.
 type Writer struct {
 	dir      *os.Root
 	journal  *Journal
+	lines    lineFile
 	policy   File
 	captures map[string]*capture
 }
@@ -57,9 +60,8 @@ func Create(dir string, opts Options) (_ *Writer, err error) {
 	if err != nil {
 		return nil, errors.Join(err, root.Close())
 	}
-	w := &Writer{dir: root, policy: describe(opts.Policy), captures: map[string]*capture{}}
-	w.journal = newJournal(newJournalFile(out), opts.JournalLimit, redact.New(opts.Secrets, opts.Patterns))
-	w.journal.onEvent = opts.OnEvent
+	w := &Writer{dir: root, lines: lineFile{out}, policy: describe(opts.Policy), captures: map[string]*capture{}}
+	w.journal = NewJournal(w.lines, opts)
 	if err := errors.Join(lock(out), root.WriteFile(PolicyFile, opts.Policy, 0o600)); err != nil {
 		return nil, errors.Join(err, w.Discard())
 	}
@@ -74,7 +76,7 @@ func createJournal(dir *os.Root) (*os.File, error) {
 	if len(entries) > 0 {
 		return nil, fmt.Errorf("it is not empty: %w", fs.ErrExist)
 	}
-	return dir.OpenFile(JournalFile, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	return dir.OpenFile(JournalFile, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 }
 
 func describe(content []byte) File {
@@ -117,13 +119,8 @@ func (w *Writer) Finish(r *Receipt) {
 	w.journal.Flush()
 	// If the reserve cannot be removed, Seal finds out whether there is room without it.
 	_ = w.dir.Remove(reserveFile)
-	w.journal.finish()
-	if err := w.journal.failure; err != nil {
-		r.Errors = append(r.Errors, *Errorf("journal_write", "cannot write the journal: %w", err).
-			WithHint("free some space, or name another place with --record"))
-	}
 	w.fill(r)
-	w.journal.file.bind(r)
+	w.journal.Close(r)
 	for name, c := range w.captures {
 		r.Files[name] = c.finish()
 	}
@@ -161,7 +158,7 @@ func (w *Writer) Discard() error {
 }
 
 func (w *Writer) close() error {
-	errs := []error{w.journal.file.out.Close(), w.dir.Close()}
+	errs := []error{w.lines.Close(), w.dir.Close()}
 	for _, c := range w.captures {
 		errs = append(errs, c.out.Close())
 	}

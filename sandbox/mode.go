@@ -12,6 +12,8 @@ import (
 const (
 	// RootMode observes with eBPF, and applies every limit.
 	RootMode = "root"
+	// RecorderMode has the host's recorder do that for a caller who has no privilege, and sign.
+	RecorderMode = "recorder"
 	// UserMode needs no privilege. It raises the same walls, sees attempts and not their
 	// results, and has a cgroup only if one is delegated to the caller.
 	UserMode = "user"
@@ -22,13 +24,17 @@ func (r *run) chooseMode() error {
 	switch privileged := enforce.Privileged(); {
 	case r.Mode == "" && privileged:
 		r.Mode = RootMode
-	case r.Mode == "":
-		r.Mode = UserMode
+	case r.Mode == RecorderMode && privileged:
+		return receipt.Errorf("usage", "the mode recorder is for a caller who has no privilege").WithHint("run kvitto without sudo")
+	case r.Mode == "" || r.Mode == RecorderMode:
+		if err := r.dialRecorder(); err != nil || r.recorder != nil {
+			return err
+		}
 	case r.Mode == RootMode && !privileged:
 		return receipt.Errorf("privileges", "the mode root needs the host's own root").
 			WithHint(`use "sudo kvitto run", outside any container; the command still runs as you`)
 	case r.Mode != RootMode && r.Mode != UserMode:
-		return receipt.Errorf("usage", "there is no mode %q", r.Mode).WithHint("the modes are root and user")
+		return receipt.Errorf("usage", "there is no mode %q", r.Mode).WithHint("the modes are root, recorder and user")
 	}
 	if len(r.kernelClasses()) == 0 {
 		return nil
@@ -41,9 +47,12 @@ func (r *run) chooseMode() error {
 
 // prepareBox makes the cgroups, if the mode has any.
 func (r *run) prepareBox() (err error) {
-	if r.Mode == UserMode {
+	switch r.Mode {
+	case RecorderMode:
+		r.box = r.plan.PrepareIn(r.recorder)
+	case UserMode:
 		r.box, err = r.plan.PrepareUnprivileged(r.receipt.ID)
-	} else {
+	default:
 		r.box, err = r.plan.Prepare(r.receipt.ID)
 	}
 	return err

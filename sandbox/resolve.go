@@ -19,6 +19,7 @@ import (
 	"github.com/kvitto/kvitto/internal/changes"
 	"github.com/kvitto/kvitto/internal/gateway"
 	"github.com/kvitto/kvitto/internal/probes"
+	"github.com/kvitto/kvitto/internal/recorder"
 	"github.com/kvitto/kvitto/internal/redact"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/internal/tripwire"
@@ -49,6 +50,7 @@ type run struct {
 	obeyed   *tripwire.Obeyed
 	box      *enforce.Box
 	observer *observe.Observer
+	recorder *recorder.Session // nil in the other modes
 
 	deadline    <-chan time.Time // nil without a wall limit
 	interrupted unix.Signal      // the last that was passed on
@@ -77,6 +79,11 @@ func resolve(ctx context.Context, c Config) (_ *run, err error) {
 	if err := r.chooseMode(); err != nil {
 		return nil, err
 	}
+	defer func() {
+		if err != nil {
+			r.hangUp()
+		}
+	}()
 	if err := r.user.Do(r.resolvePlan); err != nil {
 		return nil, errors.Join(err, r.discard())
 	}
@@ -125,6 +132,9 @@ func (r *run) describe(started time.Time) {
 		Outcome:     receipt.Outcome{Kind: receipt.NeverStarted},
 	}
 	r.attest.Describe(r.receipt)
+	if r.recorder != nil {
+		r.receipt.ID = r.recorder.ID
+	}
 }
 
 func (r *run) limits(raised bool) (all []receipt.Limit) {
@@ -138,6 +148,9 @@ func (r *run) limits(raised bool) (all []receipt.Limit) {
 
 func (r *run) openRecord() (err error) {
 	opts := receipt.Options{JournalLimit: r.policy.Limits.Journal, Secrets: r.secrets, OnEvent: r.OnEvent}
+	if r.recorder != nil {
+		opts.Relay = r.recorder.Append
+	}
 	if opts.Policy, err = r.policy.Marshal(); err != nil {
 		return err
 	}
@@ -162,6 +175,9 @@ func (r *run) openRecord() (err error) {
 		if err := r.plan.Hide(own.path, own.what); err != nil {
 			return err
 		}
+	}
+	if r.recorder != nil {
+		return r.beginRecorded()
 	}
 	return nil
 }

@@ -29,7 +29,7 @@ type Config struct {
 	// Profiles are built-in names or files; the default is "tool". Overrides comes after them.
 	Profiles  []string
 	Overrides profiles.Layer
-	// Mode is [RootMode] or [UserMode]. The default is the strongest that the caller has.
+	// Mode is [RootMode], [RecorderMode] or [UserMode]. The default is the strongest that the caller has.
 	Mode string
 
 	// A nil stream is /dev/null.
@@ -78,6 +78,7 @@ func Run(ctx context.Context, c Config) (*Result, error) {
 	if err != nil {
 		return nil, receipt.AsError(err)
 	}
+	defer r.hangUp()
 	for _, step := range []func() error{r.prepare, r.observe, r.raise} {
 		if err := step(); err != nil {
 			return r.refuse(err)

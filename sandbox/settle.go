@@ -29,6 +29,10 @@ func (r *run) settle() (*Result, error) {
 	var observed observe.Result
 	if r.observer != nil {
 		observed = r.observer.Finish()
+	} else if r.recorder != nil {
+		if observed = r.recorder.Finish(); r.recorder.Err() != nil {
+			r.hangUp() // no event may come after this
+		}
 	}
 	if r.gateway != nil {
 		r.gateway.Stop()
@@ -57,7 +61,7 @@ func (r *run) confirmEmpty() {
 		r.box.Kill()
 		empty = r.box.WaitEmpty(deathWait)
 	}
-	if r.receipt.Lifetime.TreeEmpty = &empty; empty {
+	if r.receipt.Lifetime.TreeEmpty = &empty; empty || r.recorder != nil && r.recorder.Err() != nil {
 		return
 	}
 	for _, class := range r.policy.Observe.Classes {
@@ -156,11 +160,7 @@ func (r *run) release() (err error) {
 func (r *run) seal() (*Result, error) {
 	r.receipt.Ended = new(time.Now().UTC())
 	err := r.user.Do(func() error {
-		r.record.Finish(r.receipt)
-		if r.receipt.Phase == receipt.Settled {
-			r.checkCoverage()
-		}
-		if err := errors.Join(r.attest.Seal(r.record, r.receipt), r.attest.Close()); err != nil {
+		if err := errors.Join(r.sign(), r.attest.Close()); err != nil {
 			return receipt.Errorf("record", "cannot seal the record in %s: %w", r.slot.Dir, err).WithHint("free some space on its disk")
 		}
 		r.slot.Settled()
@@ -179,6 +179,17 @@ func (r *run) seal() (*Result, error) {
 		return result, r.failure
 	}
 	return result, nil
+}
+
+func (r *run) sign() error {
+	if r.recorder != nil {
+		return r.sealRecorded()
+	}
+	r.record.Finish(r.receipt)
+	if r.receipt.Phase == receipt.Settled {
+		r.checkCoverage()
+	}
+	return r.attest.Seal(r.record, r.receipt)
 }
 
 func (r *run) checkCoverage() {

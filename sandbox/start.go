@@ -47,6 +47,9 @@ func (r *run) observe() (err error) {
 		return nil
 	}
 	r.obeyed = tripwire.NewObeyed(r.plan.HookDirs(), r.plan.Writes)
+	if r.recorder != nil {
+		return nil // it attaches them when it takes in the init
+	}
 	r.observer, err = observe.Start(observe.Config{
 		Journal: r.record.Journal(), Classes: o.Classes, CgroupFD: r.box.CgroupFD(),
 		Buffer: uint32(o.Buffer), Pause: o.OnOverflow == profiles.Pause, PromptExecs: len(r.policy.Commands.Deny) > 0,
@@ -89,6 +92,11 @@ func (r *run) raise() error {
 	}
 	if r.observer != nil {
 		if err := r.observer.Confirm(walls.IPv6, walls.Storage); err != nil {
+			return err
+		}
+	}
+	if r.recorder != nil {
+		if err := r.recorder.Confirm(walls.Storage); err != nil {
 			return err
 		}
 	}

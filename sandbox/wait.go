@@ -44,6 +44,8 @@ func (r *run) wait(ended, stopped <-chan struct{}) {
 			return
 		case <-stopped:
 			r.box.Suspend(true)
+		case <-r.recorderLost():
+			r.receipt.StoppedBy = new(receipt.StoppedByEvidence)
 		case <-r.rules.Broken():
 			r.receipt.StoppedBy = new(receipt.StoppedByRule)
 		case <-r.deadline:
@@ -105,6 +107,8 @@ func (r *run) watch() *receipt.StopCause {
 	if len(r.policy.Observe.Require) > 0 {
 		if r.observer != nil {
 			r.observer.Check()
+		} else if r.recorder != nil {
+			r.recorder.Check()
 		}
 		if r.missingEvidence() != nil {
 			return new(receipt.StoppedByEvidence)

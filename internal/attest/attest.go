@@ -75,6 +75,21 @@ func (run *Run) Sweep() (abandoned []string, err error) { return run.dirs.SweepW
 // numbers the receipt and signs it. Artifacts that cannot be attested are not an error of
 // Seal's, but one in r.Errors, with the code "artifact".
 func (run *Run) Seal(w *receipt.Writer, r *receipt.Receipt) error {
+	run.findArtifacts(r)
+	return w.Sign(r, run.signer)
+}
+
+// Countersign is [Run.Seal] where a recorder signs the receipt. The artifacts are attested with
+// the run's own key, since the recorder has not seen them.
+func (run *Run) Countersign(w *receipt.Writer, r *receipt.Receipt, vouch func(*receipt.Receipt) (data, signature []byte, err error)) error {
+	run.findArtifacts(r)
+	return w.Countersign(r, run.signer, vouch)
+}
+
+// Abandon is [receipt.Writer.Abandon] with the run's own key.
+func (run *Run) Abandon(w *receipt.Writer, r *receipt.Receipt) error { return w.Abandon(r, run.signer) }
+
+func (run *Run) findArtifacts(r *receipt.Receipt) {
 	if run.artifacts != nil && r.Phase == receipt.Settled {
 		var problem *receipt.Error
 		if empty := r.Lifetime.TreeEmpty; empty == nil || !*empty {
@@ -86,7 +101,6 @@ func (run *Run) Seal(w *receipt.Writer, r *receipt.Receipt) error {
 			r.Errors = append(r.Errors, *problem)
 		}
 	}
-	return w.Sign(r, run.signer)
 }
 
 // Close releases the chain and the workspace.

@@ -88,6 +88,7 @@ const (
 	BPFKindKIND_PEER          BPFKind = 13
 	BPFKindKIND_REFUSED       BPFKind = 14
 	BPFKindKIND_MAYBE_REFUSED BPFKind = 15
+	BPFKindKIND_FILTER        BPFKind = 16
 )
 
 type BPFLoss uint8
@@ -140,13 +141,15 @@ type BPFRun struct {
 	WakeOnExec   uint32
 	ArgvMax      uint32
 	StorageDev   uint32
+	Foreign      uint32
 	Init         uint32
 	Armed        uint32
 	Filters      uint32
 	SharedTables uint32
 	OwnFilter    uint32
 	Fired        [16]uint8
-	_            [4]byte
+	Spawned      uint32
+	Alive        int32
 	NoSpace      uint64
 	StorageFull  uint64
 	Seen         [6]uint64

@@ -67,6 +67,7 @@ const (
 	KindPeer         = BPFKindKIND_PEER
 	KindRefused      = BPFKindKIND_REFUSED
 	KindMaybeRefused = BPFKindKIND_MAYBE_REFUSED
+	KindFilter       = BPFKindKIND_FILTER
 )
 
 // The values of [Part].

@@ -18,6 +18,9 @@ const Mark = "[redacted]"
 // shortestValue keeps a variable such as TOKEN=1 from erasing every 1 in the record.
 const shortestValue = 8
 
+// mostGrowth is how many bytes redaction may add to a string before all of it is withheld.
+const mostGrowth = 256 << 10
+
 // Redactor applies the built-in rules and the caller's. The zero value has only the
 // built-in ones. It is safe for concurrent use.
 type Redactor struct {
@@ -42,11 +45,17 @@ func New(values []string, patterns []*regexp.Regexp) *Redactor {
 // Name removes what is a secret wherever it stands: token shapes and the caller's values
 // and patterns. It is the rule for file names, where "password=x" is just a name.
 func (r *Redactor) Name(s string) string {
+	// Rules that match within the mark itself would multiply it without end.
+	most := len(s) + mostGrowth
 	for _, value := range r.values {
-		s = strings.ReplaceAll(s, value, Mark)
+		if s = strings.ReplaceAll(s, value, Mark); len(s) > most {
+			return Mark
+		}
 	}
 	for _, pattern := range r.patterns {
-		s = pattern.ReplaceAllStringFunc(s, markUnlessEmpty)
+		if s = pattern.ReplaceAllStringFunc(s, markUnlessEmpty); len(s) > most {
+			return Mark
+		}
 	}
 	return tokens(s)
 }

@@ -70,14 +70,15 @@ func (d Dirs) Signer(source string) (signer *receipt.Signer, file string, err er
 }
 
 // Trusted returns the keys that sources name. With no source it returns the user's own
-// key, if there is one yet.
+// key and the host's recorder's, as far as they exist.
 func (d Dirs) Trusted(sources []string) ([]*ecdsa.PublicKey, error) {
 	if len(sources) > 0 {
 		return keys.Public(sources...)
 	}
 	own, err := keys.Public(d.ownPair() + ".pub")
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
 	}
-	return own, err
+	recorder, err := HostRecorder().Keys()
+	return append(own, recorder...), err
 }

@@ -43,7 +43,7 @@ type Group struct {
 // Create makes the cgroups of run id, under the caller's own, and applies the limits but
 // for pids.
 func Create(id string, limits profiles.Limits) (_ *Group, err error) {
-	h, err := discover()
+	h, err := discover("self")
 	if err != nil {
 		return nil, receipt.Errorf("cgroup", "cannot find this process's cgroup: %w", err).
 			WithHint("kvitto needs cgroup v2 mounted, alone or beside v1, as systemd does")
@@ -106,7 +106,7 @@ func (g *Group) create(h *host, name string) (err error) {
 	}
 	if parent != h.own {
 		g.placement.Placement = "sibling"
-		if g.placement.Carried, err = carry(h.own, g.leaf); err != nil {
+		if g.placement.Carried, err = h.carryAll(g.leaf); err != nil {
 			return err
 		}
 	}
@@ -145,10 +145,12 @@ func (g *Group) Freeze(frozen bool) error {
 // WaitEmpty reports whether the kernel says, within the time, that no process is left.
 func (g *Group) WaitEmpty(within time.Duration) bool { return waitEmpty(g.leaf, within) }
 
-func waitEmpty(leaf string, within time.Duration) bool {
+func waitEmpty(leaf string, within time.Duration) bool { return waitFor(leaf, "populated", 0, within) }
+
+func waitFor(leaf, event string, want uint64, within time.Duration) bool {
 	// The kernel holds back its notification for up to 10 ms, so looking again is faster.
 	for start, pause := time.Now(), 50*time.Microsecond; ; pause = min(2*pause, 10*time.Millisecond) {
-		if populated, err := counter(leaf, "cgroup.events", "populated"); err == nil && populated == 0 {
+		if value, err := counter(leaf, "cgroup.events", event); err == nil && value == want {
 			return true
 		} else if err != nil || time.Since(start) > within {
 			return false

@@ -22,10 +22,14 @@ type host struct {
 	root string            // the cgroup that it shows
 	own  string            // this process's v2 directory
 	v1   map[string]string // and its v1 directory, by controller
+
+	foreign bool   // the process is another user's
+	above   string // if users control own, the nearest cgroup that they do not
 }
 
-func discover() (*host, error) {
-	v1, v2, err := cgroups.ParseCgroupFileUnified("/proc/self/cgroup")
+// discover takes a process as /proc names it.
+func discover(process string) (*host, error) {
+	v1, v2, err := cgroups.ParseCgroupFileUnified("/proc/" + process + "/cgroup")
 	if err != nil {
 		return nil, err
 	}
@@ -64,11 +68,13 @@ func (h *host) name(dir string) string { return filepath.Join(h.root, strings.Tr
 // on, so a login shell's cgroup cannot.
 func (h *host) parentFor(controllers []string) (string, error) {
 	slices.Sort(controllers)
-	if len(missing(h.own, "cgroup.subtree_control", controllers)) == 0 {
+	if h.above == "" && len(missing(h.own, "cgroup.subtree_control", controllers)) == 0 {
 		return h.own, nil
 	}
 	parent := h.own
-	if _, err := os.Stat(filepath.Join(h.own, "cgroup.type")); err == nil { // the root has none
+	if h.above != "" {
+		parent = h.above
+	} else if _, err := os.Stat(filepath.Join(h.own, "cgroup.type")); err == nil { // the root has none
 		parent = filepath.Dir(h.own)
 	}
 	err := errors.New("this process is in the top cgroup of a container, which cannot pass controllers on")
@@ -120,7 +126,7 @@ var carried = []string{
 	"pids.max", "cpu.max", "cpuset.cpus", "cpuset.mems", "io.max",
 }
 
-// carry copies the caller's limits to its sibling, and returns those that it had.
+// carry copies a cgroup's limits to one that has none tighter, and returns those that it had.
 func carry(from, to string) (names []string, err error) {
 	for _, file := range carried {
 		value, err := read(from, file)
@@ -128,6 +134,9 @@ func carry(from, to string) (names []string, err error) {
 			continue
 		} else if err != nil {
 			return nil, err
+		}
+		if known, _ := read(to, file); !strings.HasPrefix(file, "cpuset.") && file != "io.max" && allowsLess(known, value) {
+			continue
 		}
 		for line := range strings.Lines(value) {
 			if err := write(to, file, line); err != nil {

@@ -18,6 +18,9 @@ import (
 // cpuPeriod is the window, in microseconds, over which the cpu limit is a rate.
 const cpuPeriod = 100_000
 
+// mostInitThreads keeps an init that another user started from raising its own pids limit.
+const mostInitThreads = 32
+
 func limitError(key string, err error) error {
 	if err == nil {
 		return nil
@@ -127,7 +130,7 @@ func (g *Group) limitPIDs() error {
 	if err != nil {
 		return limitError("pids", err)
 	}
-	return limitError("pids", set(dir, "pids.max", g.tighter("pids.max", g.limits.PIDs+int64(own))))
+	return limitError("pids", set(dir, "pids.max", g.tighter("pids.max", g.limits.PIDs+int64(min(own, mostInitThreads)))))
 }
 
 func (g *Group) dirOf(controller string) string {

@@ -42,7 +42,9 @@ func serve() {
 	if p.orders.Decode(&p.spec) != nil {
 		return
 	}
-	if p.spec.Gateway {
+	if p.spec.Moved {
+		spareThreads(6) // the probes came too late for the first, so these are the canaries
+	} else if p.spec.Gateway {
 		spareThreads(4)
 	}
 	var ready Ready

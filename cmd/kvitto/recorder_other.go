@@ -1,0 +1,11 @@
+//go:build !linux
+
+package main
+
+import "github.com/kvitto/kvitto/internal/cli"
+
+func recorderVerb() cli.Verb {
+	v := runVerb()
+	v.Name, v.Args, v.Does = "recorder", "[flags]", "Observe and sign other users' runs (Linux only)"
+	return v
+}

@@ -1,0 +1,188 @@
+//go:build linux
+
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/link"
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Adopt is [Create] for another user's process, which it moves there. The cgroups lie as near
+// the process's own as they can without a cgroup above them that a user can write, through which
+// a process could be taken out again. alive fails once the id is no longer that process's.
+func Adopt(id string, limits profiles.Limits, pid int, alive func() error) (*Group, error) {
+	g := &Group{limits: limits, v1: map[string]string{}}
+	h, err := discover(strconv.Itoa(pid))
+	if err == nil {
+		err = h.distrust()
+	}
+	if err == nil {
+		err = g.create(h, prefix+id)
+	}
+	if err == nil {
+		err = g.take(pid, alive)
+	}
+	if err == nil {
+		return g, nil
+	}
+	if g.Dir != nil && alive() == nil && g.Kill() == nil {
+		g.WaitEmpty(time.Second)
+	} else if g.lease != nil {
+		// Whatever is inside is not the caller's, and a later sweep must not kill it.
+		_, g.lease = g.lease.end(true), &lease{}
+	}
+	_ = g.Remove() // the first error is the cause
+	if _, worded := errors.AsType[*receipt.Error](err); worded {
+		return nil, err
+	}
+	return nil, receipt.Errorf("cgroup", "the recorder cannot give the run a cgroup: %w", err).WithHint("start kvitto from a login shell, or use --mode user")
+}
+
+// distrust finds the cgroups of h that users control.
+func (h *host) distrust() error {
+	for _, own := range h.v1 {
+		if !rootsAlone(own, "tasks") {
+			return fmt.Errorf("the cgroup %s is not root's alone", own)
+		}
+	}
+	h.foreign = true
+	for dir := h.own; len(dir) >= len(h.top); dir = filepath.Dir(dir) {
+		// The probes go by the cgroup that a process is in, and not by those above.
+		if rest, ours := strings.CutPrefix(filepath.Base(dir), prefix); ours && rest != "" && rest[0] >= '0' && rest[0] <= '9' {
+			return errors.New("the caller is inside another run")
+		}
+		if !rootsAlone(dir, "cgroup.threads") {
+			h.above = filepath.Dir(dir)
+		}
+	}
+	if h.above != "" && len(h.above) < len(h.top) {
+		return fmt.Errorf("%s is not root's alone", h.top)
+	}
+	return nil
+}
+
+func rootsAlone(dir, threads string) bool {
+	for _, file := range []string{".", "cgroup.procs", threads} {
+		var stat unix.Stat_t
+		if unix.Stat(filepath.Join(dir, file), &stat) != nil || stat.Uid != 0 || stat.Mode&0o002 != 0 || stat.Gid != 0 && stat.Mode&0o020 != 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// guards are where a program can restrict a cgroup, as systemd's IPAddressDeny and DeviceAllow do.
+var guards = [...]ebpf.AttachType{
+	ebpf.AttachCGroupInetIngress, ebpf.AttachCGroupInetEgress, ebpf.AttachCGroupInetSockCreate, ebpf.AttachCGroupDevice,
+	ebpf.AttachCGroupInet4Bind, ebpf.AttachCGroupInet6Bind, ebpf.AttachCGroupInet4PostBind, ebpf.AttachCGroupInet6PostBind,
+	ebpf.AttachCGroupInet4Connect, ebpf.AttachCGroupInet6Connect, ebpf.AttachCgroupUnixConnect,
+	ebpf.AttachCGroupUDP4Sendmsg, ebpf.AttachCGroupUDP6Sendmsg, ebpf.AttachCgroupUnixSendmsg,
+	ebpf.AttachCGroupSysctl, ebpf.AttachCGroupGetsockopt, ebpf.AttachCGroupSetsockopt, ebpf.AttachLSMCgroup,
+}
+
+// checkUnguarded refuses to take a process out from under programs, which cannot be carried.
+func checkUnguarded(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	for _, guard := range guards {
+		switch found, err := link.QueryPrograms(link.QueryOptions{Target: int(f.Fd()), Attach: guard}); {
+		case errors.Is(err, unix.EINVAL): // this kernel has no such place
+		case err != nil:
+			return err
+		case len(found.Programs) > 0:
+			return receipt.Errorf("cgroup", "the recorder will not move the run out of %s, which eBPF programs restrict", dir).
+				WithHint("lift the memory, pids and cpu limits, so that it can stay inside, or use --mode user")
+		}
+	}
+	return nil
+}
+
+// take moves the process. A cgroup takes it by its id alone, and so could be made to take
+// another that has got the id meanwhile.
+func (g *Group) take(pid int, alive func() error) error {
+	for _, dir := range g.dirs() {
+		if err := errors.Join(checkRecent(pid), alive()); err != nil {
+			return err
+		}
+		if err := errors.Join(write(dir, "cgroup.procs", strconv.Itoa(pid)), alive()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkRecent requires that half of all ids be given out before this one can be again.
+func checkRecent(pid int) error {
+	last, lastErr := counter("/proc/sys/kernel", "ns_last_pid", "")
+	most, mostErr := counter("/proc/sys/kernel", "pid_max", "")
+	if err := errors.Join(lastErr, mostErr); err != nil || isRecent(uint64(pid), last, most) {
+		return err
+	}
+	return errors.New("the process was started too long ago")
+}
+
+// isRecent knows that ids are given out in a circle of most, and have got to last.
+func isRecent(pid, last, most uint64) bool { return pid < most && (last+most-pid)%most < most/2 }
+
+// Hold freezes the run, and returns when every process has stopped.
+func (g *Group) Hold(within time.Duration) error {
+	if err := g.Freeze(true); err != nil {
+		return err
+	}
+	if !waitFor(g.leaf, "frozen", 1, within) {
+		return os.ErrDeadlineExceeded
+	}
+	return nil
+}
+
+// FD returns the v2 leaf's descriptor.
+func (g *Group) FD() int { return int(g.Dir.Fd()) }
+
+// carryAll copies the limits of each cgroup from the caller's own up to the leaf's parent.
+func (h *host) carryAll(leaf string) (names []string, err error) {
+	for dir := h.own; dir != filepath.Dir(leaf); dir = filepath.Dir(dir) {
+		if h.foreign {
+			if err := checkUnguarded(dir); err != nil {
+				return nil, err
+			}
+		}
+		more, err := carry(dir, leaf)
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range more {
+			file, _, _ := strings.Cut(name, "=")
+			names = append(slices.DeleteFunc(names, func(n string) bool { return strings.HasPrefix(n, file+"=") }), name)
+		}
+	}
+	return names, nil
+}
+
+// allowsLess reports whether one value of a setting is a smaller amount, or rate, than another.
+func allowsLess(value, other string) bool {
+	rate := func(text string) (float64, error) {
+		amount, period, _ := strings.Cut(text, " ")
+		n, err := strconv.ParseFloat(amount, 64)
+		per, _ := strconv.ParseFloat(period, 64) // an amount has none
+		return n / max(per, 1), err
+	}
+	a, errA := rate(value)
+	b, errB := rate(other)
+	return errA == nil && errB == nil && a < b
+}

@@ -1,0 +1,171 @@
+//go:build linux
+
+package recorder
+
+import (
+	"bufio"
+	"encoding/gob"
+	"errors"
+	"io"
+	"maps"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/kvitto/kvitto/internal/recorder/wire"
+	"github.com/kvitto/kvitto/observe"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Hooks are called with the kernel's events, one at a time, as those of [observe.Config] and
+// [receipt.Options] are. OnEvent may be nil.
+type Hooks struct {
+	Explain func(*receipt.Event) bool
+	Witness func(*receipt.Event)
+	OnEvent func(*receipt.Event)
+}
+
+// Begin has the recorder keep the journal of a record that relays its events to [Session.Append].
+func (s *Session) Begin(terms Terms, record *receipt.Writer, hooks Hooks) error {
+	s.terms, s.journal = terms, record.Journal()
+	if _, err := s.call(wire.Request{Op: wire.Begin, Terms: &terms}); err != nil {
+		return err
+	}
+	s.fed = make(chan struct{})
+	go func() {
+		defer close(s.fed)
+		_ = s.fail(s.readFeed(record.Lines(), hooks))
+	}()
+	return nil
+}
+
+func (s *Session) readFeed(lines io.Writer, hooks Hooks) error {
+	in, last := gob.NewDecoder(bufio.NewReaderSize(s.feed, 128<<10)), new(receipt.Event)
+	for {
+		var batch wire.Batch
+		if err := in.Decode(&batch); err != nil {
+			return err
+		}
+		for _, n := range batch.Notices {
+			e := last
+			if n.Event != nil {
+				e = n.Restore()
+			}
+			switch e.Seq = n.Seq; {
+			case !n.Journaled:
+				if last = e; e.Error == "" || hooks.Explain(e) || e.Class != receipt.FSDeny {
+					hooks.Witness(e)
+				}
+			case hooks.OnEvent != nil:
+				hooks.OnEvent(e)
+			}
+		}
+		if !batch.Ask {
+			continue
+		}
+		answer := wire.Answer{Denied: last.Denied, Host: last.Host}
+		if batch.Lines != nil {
+			answer = write(lines, batch.Lines)
+		}
+		var body any
+		if answer != (wire.Answer{}) {
+			body = &answer
+		}
+		if err := wire.Send(s.feed, body, nil); err != nil {
+			return err
+		}
+	}
+}
+
+func write(file io.Writer, lines []byte) wire.Answer {
+	n, err := file.Write(lines)
+	if err == nil {
+		return wire.Answer{}
+	}
+	errno, known := errors.AsType[syscall.Errno](err)
+	if !known {
+		errno = syscall.EIO
+	}
+	return wire.Answer{Errno: uint16(errno), Written: n}
+}
+
+// outbox holds the gateway's events on their way. Their sender cannot wait: it holds a lock that
+// the feed's reader takes, and the recorder may be waiting for that reader.
+type outbox struct {
+	mu      sync.Mutex
+	events  []*receipt.Event
+	busy    bool
+	sending sync.WaitGroup
+}
+
+// Append has the recorder journal an event of the gateway's. It does not keep e.
+func (s *Session) Append(e *receipt.Event) {
+	o := &s.outbox
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.events = append(o.events, new(*e)); !o.busy {
+		o.busy = true
+		o.sending.Go(s.sendEvents)
+	}
+}
+
+func (s *Session) sendEvents() {
+	for o := &s.outbox; ; {
+		o.mu.Lock()
+		events := o.events
+		o.events, o.busy = nil, len(events) > 0
+		o.mu.Unlock()
+		if len(events) == 0 {
+			return
+		}
+		for _, e := range events {
+			s.mu.Lock()
+			_ = wire.Send(s.conn, &wire.Request{Op: wire.Append, Event: e}, nil) // the next request finds out
+			s.mu.Unlock()
+		}
+	}
+}
+
+// Confirm has the recorder check that each hook fires, and start reading. storage is the device
+// of the sandbox's own storage.
+func (s *Session) Confirm(storage uint64) error {
+	return s.noteGaps(wire.Request{Op: wire.Confirm, Storage: storage})
+}
+
+// Check copies to the record's own journal the first gap of each class so far.
+func (s *Session) Check() { _ = s.noteGaps(wire.Request{Op: wire.Check}) }
+
+func (s *Session) noteGaps(request wire.Request) error {
+	reply, err := s.call(request)
+	for class, reason := range reply.Gaps {
+		if _, known := s.journal.FirstGap(class); !known {
+			s.journal.AddGap(class, receipt.Gap{Reason: reason})
+		}
+	}
+	return err
+}
+
+// Finish returns when the tree is dead and the hooks have seen its last event.
+func (s *Session) Finish() observe.Result {
+	reply, _ := s.call(wire.Request{Op: wire.Finish}) // closing the journal fails too
+	return observe.Result{Paused: time.Duration(reply.PausedNanos), StorageFull: reply.StorageFull}
+}
+
+// CloseJournal is for [receipt.Writer.Receive].
+func (s *Session) CloseJournal(r *receipt.Receipt) error {
+	s.outbox.sending.Wait()
+	_ = s.Remove() // for a run that was refused before it had a box
+	reply, err := s.call(wire.Request{Op: wire.Close, Findings: s.journal.Findings(), Draft: &receipt.Receipt{Phase: r.Phase, Outcome: r.Outcome}})
+	if err != nil {
+		return err
+	}
+	r.Coverage, r.Journal, r.Errors = reply.Ledger.Coverage, reply.Ledger.Journal, append(r.Errors, reply.Ledger.Errors...)
+	maps.Copy(r.Files, reply.Ledger.Files)
+	return nil
+}
+
+// Vouch is for [receipt.Writer.Countersign].
+func (s *Session) Vouch(draft *receipt.Receipt) (data, signature []byte, err error) {
+	reply, err := s.call(wire.Request{Op: wire.Sign, Draft: draft})
+	return reply.Receipt, reply.Signature, err
+}

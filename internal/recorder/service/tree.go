@@ -1,0 +1,194 @@
+//go:build linux
+
+package service
+
+import (
+	"errors"
+	"math"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce"
+	"github.com/kvitto/kvitto/internal/recorder/wire"
+	"github.com/kvitto/kvitto/observe"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const (
+	// deathWait is how long processes get to die, or to freeze.
+	deathWait = 10 * time.Second
+	// wallDelay leaves the supervisor time to end a run gently at its deadline.
+	wallDelay = 3 * time.Second
+)
+
+// tree is the processes of one run, and what the recorder has seen of them.
+type tree struct {
+	init     *process
+	group    enforce.Adopted
+	observer *observe.Observer // nil if no class is probed
+	limits   profiles.Limits
+
+	placement                     *receipt.Cgroup
+	confirmed, finished, released bool
+	wall                          *time.Timer
+	walled                        atomic.Bool
+	// first and last are the command's own exec and exit, before redaction.
+	first, last *receipt.Event
+
+	empty    bool
+	observed observe.Result
+	usage    receipt.Usage
+	hits     map[string]*bool
+}
+
+func (s *session) admit(pidfd *os.File) error {
+	// What an earlier recorder left when it died. "kvitto gc" says why if it cannot be freed.
+	_, dead, _ := enforce.FreeLeftovers()
+	_ = observe.Forget(dead)
+	t, err := s.adopt(pidfd)
+	if err != nil {
+		return err
+	}
+	s.tree, s.step = t, wire.Admit
+	if len(s.terms.probed()) == 0 {
+		return nil
+	}
+	t.observer, err = observe.Start(observe.Config{
+		Journal: s.journal, Classes: s.terms.Classes, CgroupFD: t.group.FD(),
+		Buffer: uint32(s.terms.Buffer), Pause: s.terms.Pause, PromptExecs: s.terms.PromptExecs,
+		Explain: s.explain, Witness: s.witness,
+		Foreign: &observe.Foreign{Init: t.init.pid, Filter: s.filter, Hold: t.hold, Breach: t.kill},
+	})
+	if err != nil {
+		// A run that is to be observed must not go on without.
+		s.step = wire.Finish
+	}
+	return err
+}
+
+func (s *session) adopt(pidfd *os.File) (*tree, error) {
+	s.account.admitting.Lock()
+	defer s.account.admitting.Unlock()
+	init, err := examine(pidfd, s.uid, s.pid)
+	if err != nil {
+		return nil, receipt.Errorf("recorder", "the recorder will not take in the sandbox's init: %w", err).
+			WithHint("the mode recorder is for a user without sudo, outside any container; try --mode user")
+	}
+	group, err := enforce.Adopt(s.id, s.terms.limits, init.pid, func() error { return signal(init.pidfd, 0) })
+	if err != nil {
+		_ = init.pidfd.Close()
+		return nil, err
+	}
+	return &tree{init: init, group: group, limits: s.terms.limits}, nil
+}
+
+// explain decides, as the supervisor's own would, whether a failed call was more than a missing
+// file. The supervisor can add to those that are journaled, and cannot take any other away.
+func (s *session) explain(e *receipt.Event) bool {
+	s.feed.annotate(e, s.terms.Gateway)
+	return e.Denied != "" || e.Error != "ENOENT" || e.Truncated || e.Path == ""
+}
+
+func (s *session) witness(e *receipt.Event) {
+	switch t := s.tree; {
+	case e.Error != "": // the supervisor saw it when it was asked to explain
+		return
+	case t.first == nil && e.Op == "exec":
+		t.first = new(*e)
+	case t.first != nil && t.last == nil && e.Op == "exit" && e.PID == t.first.PID:
+		t.last = new(*e)
+	case e.Class == receipt.Net && s.terms.Gateway:
+		s.feed.annotate(e, true)
+		return
+	}
+	s.feed.tell(wire.NoticeOf(e, false), s.terms.PromptExecs && e.Op == "exec")
+}
+
+func (t *tree) seal() (_ *receipt.Cgroup, err error) {
+	t.placement, err = t.group.Seal()
+	return t.placement, err
+}
+
+func (t *tree) hold() error {
+	if err := t.group.Hold(deathWait); err != nil {
+		return receipt.Errorf("recorder", "the recorder cannot freeze the sandbox: %w", err).WithHint("try again")
+	}
+	return nil
+}
+
+func (t *tree) confirm(storage uint64) error {
+	if t.observer != nil {
+		// Whether there is IPv6 decides which hooks must fire, so the caller is not asked.
+		_, noIPv6 := os.Stat("/proc/net/if_inet6")
+		if err := t.observer.Confirm(noIPv6 == nil, storage); err != nil {
+			return err
+		}
+		if err := t.group.Freeze(false); err != nil {
+			return err
+		}
+	}
+	t.confirmed = true
+	if wall := t.limits.Wall; wall > 0 {
+		t.wall = time.AfterFunc(min(wall, math.MaxInt64-wallDelay)+wallDelay, func() {
+			t.walled.Store(!t.init.ended(0))
+			t.kill()
+		})
+	}
+	return nil
+}
+
+func (t *tree) check() {
+	if t.observer != nil {
+		t.observer.Check()
+	}
+}
+
+// kill goes by the init too, whose death is that of any process that has left the cgroup.
+func (t *tree) kill() {
+	_ = t.group.Kill() // waitEmpty tells whether it worked
+	_ = signal(t.init.pidfd, unix.SIGKILL)
+}
+
+func (t *tree) waitEmpty(within time.Duration) bool {
+	return t.group.WaitEmpty(within) && t.init.ended(within)
+}
+
+func (t *tree) measure() {
+	t.usage, t.hits = t.group.Usage(), map[string]*bool{}
+	for _, key := range []string{"memory", "pids", "cpu"} {
+		if t.group.Applies(key) {
+			t.hits[key] = t.group.Hit(key)
+		}
+	}
+}
+
+// finish ends the tree, whatever the caller says of it, and only then reads the counters.
+func (t *tree) finish() {
+	if t.finished {
+		return
+	}
+	if t.finished = true; t.wall != nil {
+		t.wall.Stop()
+	}
+	t.kill()
+	t.empty = t.waitEmpty(deathWait)
+	if t.observer != nil {
+		t.observed = t.observer.Finish()
+	}
+	t.measure()
+}
+
+func (t *tree) release() (err error) {
+	if t.released {
+		return nil
+	}
+	t.finish()
+	if t.released = true; t.observer != nil {
+		err = t.observer.Close()
+	}
+	return errors.Join(err, t.group.Remove(), t.init.pidfd.Close())
+}

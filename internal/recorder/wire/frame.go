@@ -1,0 +1,146 @@
+//go:build linux
+
+package wire
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/exactjson"
+)
+
+// A frame is four bytes of length and so much JSON. An empty one stands for the zero value.
+const (
+	header = 4
+	// MostRequest has room for the largest receipt.
+	MostRequest = 17 << 20
+	// MostReply has room for that and its signature, in base64.
+	MostReply = 64 << 20
+	// MostAnswer has room for a rule and a host.
+	MostAnswer = 16 << 10
+	// mostItems bounds what a frame grows to in memory, where "{}," can become a large struct.
+	mostItems = 1 << 18
+)
+
+// Send writes v, or for nil an empty frame, with a descriptor unless that is nil.
+func Send(conn *net.UnixConn, v any, attached *os.File) (err error) {
+	var body, rights []byte
+	if v != nil {
+		if body, err = exactjson.Marshal(v); err != nil {
+			return err
+		}
+	}
+	frame, sent := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...), 0
+	if attached != nil {
+		rights = unix.UnixRights(int(attached.Fd()))
+		sent, _, err = conn.WriteMsgUnix(frame, rights, nil)
+	}
+	if err == nil && sent < len(frame) {
+		_, err = conn.Write(frame[sent:])
+	}
+	return err
+}
+
+// Receive reads a frame into v, and returns the descriptor that came with it, or nil. admit is
+// given the frame's length before any memory is spent on it.
+func Receive(conn *net.UnixConn, v any, admit func(size int) error) (attached *os.File, err error) {
+	var head [header]byte
+	rights := make([]byte, unix.CmsgSpace(4))
+	n, rightsLen, _, _, err := conn.ReadMsgUnix(head[:], rights)
+	if err != nil {
+		return nil, err
+	}
+	attached = firstDescriptor(rights[:rightsLen])
+	if err = Decode(io.MultiReader(bytes.NewReader(head[:n]), conn), v, admit); err != nil && attached != nil {
+		return nil, errors.Join(err, attached.Close())
+	}
+	return attached, err
+}
+
+func firstDescriptor(rights []byte) (first *os.File) {
+	messages, _ := unix.ParseSocketControlMessage(rights) // the kernel wrote them
+	for _, message := range messages {
+		fds, _ := unix.ParseUnixRights(&message)
+		for _, fd := range fds {
+			if first == nil {
+				first = os.NewFile(uintptr(fd), "attached")
+			} else {
+				_ = unix.Close(fd)
+			}
+		}
+	}
+	return first
+}
+
+// Decode is [Receive] for a frame without a descriptor.
+func Decode(in io.Reader, v any, admit func(size int) error) error {
+	var head [header]byte
+	if _, err := io.ReadFull(in, head[:]); err != nil {
+		return err
+	}
+	size := int(binary.BigEndian.Uint32(head[:]))
+	if err := admit(size); err != nil || size == 0 {
+		return err
+	}
+	body := make([]byte, size)
+	if _, err := io.ReadFull(in, body); err != nil {
+		return err
+	}
+	if items(body) > mostItems {
+		return fmt.Errorf("a message holds more than the limit of %d items", mostItems)
+	}
+	return exactjson.Unmarshal(body, v)
+}
+
+// items counts the commas that are not in a string.
+func items(body []byte) (n int) {
+	quoted := false
+	for i := 0; i < len(body); i++ {
+		switch c := body[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case c == ',' && !quoted:
+			n++
+		}
+	}
+	return n
+}
+
+// AtMost returns an admit for frames of up to so many bytes.
+func AtMost(limit int) func(int) error {
+	return func(size int) error {
+		if size > limit {
+			return fmt.Errorf("a message of %d bytes is larger than the limit of %d", size, limit)
+		}
+		return nil
+	}
+}
+
+// Peer returns who is at the other end, as the kernel noted when the connection was made.
+func Peer(conn *net.UnixConn) (cred *unix.Ucred, err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	controlErr := raw.Control(func(fd uintptr) { cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
+	return cred, errors.Join(controlErr, err)
+}
+
+// Conn turns a Unix socket's file into a connection, and closes the file.
+func Conn(file *os.File) (*net.UnixConn, error) {
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	if unixConn, ok := conn.(*net.UnixConn); ok || err != nil {
+		return unixConn, err
+	}
+	return nil, errors.Join(errors.New("it is not a Unix socket"), conn.Close())
+}

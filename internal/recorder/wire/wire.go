@@ -1,0 +1,147 @@
+//go:build linux
+
+// Package wire is what a supervisor and the recorder say to each other.
+//
+// A run is one connection. The supervisor sends a [Request] and, but for an event, gets a
+// [Reply]. The first reply brings a second socket, the feed, on which the recorder sends a
+// [Batch] and may wait for an [Answer]. No message names a file for the recorder to open.
+package wire
+
+import (
+	"github.com/kvitto/kvitto/internal/probes"
+	"github.com/kvitto/kvitto/internal/version"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// protocol counts the changes to these messages, for builds that have no version.
+const protocol = "1"
+
+// Version must be the same on both sides, since the recorder holds the supervisor's seccomp
+// filter against its own.
+func Version() string {
+	return version.String() + " (protocol " + protocol + ", probes " + probes.Digest()[:12] + ")"
+}
+
+// Op says what a request asks for.
+type Op string
+
+// The steps of a run, in order. A run that is refused goes on at Release.
+const (
+	Hello   Op = "hello"   // its form, and that of an error in reply, never change
+	Begin   Op = "begin"   // open the journal
+	Admit   Op = "admit"   // take in the init, whose pidfd is attached, and attach the probes
+	Seal    Op = "seal"    // the init is ready: confirm the limits
+	Confirm Op = "confirm" // confirm the probes, and start reading
+	Finish  Op = "finish"  // end the tree, and drain the ring
+	Release Op = "release" // free the cgroup and the ring
+	Close   Op = "close"   // close the journal
+	Sign    Op = "sign"
+)
+
+// What may be asked between the steps.
+const (
+	Append    Op = "append" // journal an event of the gateway's; there is no reply
+	Check     Op = "check"  // tell the gaps so far
+	Measure   Op = "measure"
+	Freeze    Op = "freeze"
+	Thaw      Op = "thaw"
+	Kill      Op = "kill"
+	WaitEmpty Op = "wait_empty"
+)
+
+// Request is a message of the supervisor's. Nothing in it is trusted.
+type Request struct {
+	Op       Op                                 `json:"op"`
+	Version  string                             `json:"version,omitempty"`  // Hello
+	Terms    *Terms                             `json:"terms,omitempty"`    // Begin
+	Storage  uint64                             `json:"storage,omitempty"`  // Confirm
+	Millis   int64                              `json:"millis,omitempty"`   // WaitEmpty
+	Event    *receipt.Event                     `json:"event,omitempty"`    // Append
+	Findings map[receipt.Class]receipt.Coverage `json:"findings,omitempty"` // Close
+	Draft    *receipt.Receipt                   `json:"draft,omitempty"`    // Close, with the phase and outcome alone; Sign
+}
+
+// Terms are the parts of a policy that the recorder carries out.
+type Terms struct {
+	Limits      map[string]string `json:"limits"`
+	Classes     []receipt.Class   `json:"classes"`
+	Buffer      int64             `json:"buffer"`
+	Pause       bool              `json:"pause"`
+	PromptExecs bool              `json:"prompt_execs"`
+	// Gateway has the supervisor asked for the host behind each address.
+	Gateway  bool     `json:"gateway"`
+	Secrets  []string `json:"secrets"`
+	Patterns []string `json:"patterns"`
+}
+
+// Reply is the recorder's answer to a request.
+type Reply struct {
+	Error *receipt.Error `json:"error,omitempty"`
+
+	ID          string                           `json:"id,omitempty"`           // Hello
+	Cgroup      *receipt.Cgroup                  `json:"cgroup,omitempty"`       // Seal
+	Gaps        map[receipt.Class]receipt.Reason `json:"gaps,omitempty"`         // Confirm, Check
+	Hits        map[string]*bool                 `json:"hits,omitempty"`         // Measure
+	Usage       *receipt.Usage                   `json:"usage,omitempty"`        // Measure
+	Empty       bool                             `json:"empty,omitempty"`        // WaitEmpty
+	PausedNanos int64                            `json:"paused_nanos,omitempty"` // Finish
+	StorageFull *bool                            `json:"storage_full,omitempty"` // Finish
+	Ledger      *receipt.Receipt                 `json:"ledger,omitempty"`       // Close: what receipt.Journal.Close fills in
+	Receipt     []byte                           `json:"receipt,omitempty"`      // Sign
+	Signature   []byte                           `json:"signature,omitempty"`    // Sign
+}
+
+// Batch is a message on the feed, in gob. The supervisor takes its parts in order.
+type Batch struct {
+	Notices []Notice
+	// Lines are for the journal's file.
+	Lines []byte
+	// Ask wants an Answer, about the Lines if there are any, and else about the last notice.
+	Ask bool
+}
+
+// Notice tells of one event.
+type Notice struct {
+	// Journaled is false for an event as the kernel gave it, and true once it has a line.
+	Journaled bool
+	Seq       uint64
+	// Event is nil if it is the last that the kernel gave, unchanged.
+	Event *receipt.Event
+	// gob takes a pointer to zero for nil, so this has a bit for each such number.
+	Zeros uint8
+}
+
+func numbers(e *receipt.Event) [5]**int {
+	return [...]**int{&e.Code, &e.Nr, &e.Sent, &e.Received, &e.Micros}
+}
+
+// NoticeOf returns a notice with a copy of e.
+func NoticeOf(e *receipt.Event, journaled bool) Notice {
+	n := Notice{Journaled: journaled, Seq: e.Seq, Event: new(*e)}
+	for i, number := range numbers(e) {
+		if *number != nil && **number == 0 {
+			n.Zeros |= 1 << i
+		}
+	}
+	return n
+}
+
+// Restore returns the event of a notice that has one.
+func (n *Notice) Restore() *receipt.Event {
+	for i, number := range numbers(n.Event) {
+		if n.Zeros&(1<<i) != 0 {
+			*number = new(0)
+		}
+	}
+	return n.Event
+}
+
+// Answer is the supervisor's word on the feed. Nothing in it is trusted.
+type Answer struct {
+	// Denied and Host are for the event.
+	Denied string `json:"denied,omitempty"`
+	Host   string `json:"host,omitempty"`
+	// Errno is why only so many bytes of the lines were Written.
+	Errno   uint16 `json:"errno,omitempty"`
+	Written int    `json:"written,omitempty"`
+}

@@ -1,0 +1,84 @@
+//go:build linux
+
+package observe
+
+import (
+	"bytes"
+	"sync/atomic"
+
+	"github.com/kvitto/kvitto/internal/probes"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Foreign describes a sandbox that someone else builds, who is not trusted to. The probes see
+// all that a tree does only if it is under kvitto's filter and stays in its cgroup, so the
+// observer checks both, and enters a gap in every class where it cannot confirm them.
+type Foreign struct {
+	// Init is the process id of the sandbox's init, which is already in the cgroup.
+	Init int
+	// Filter holds the instructions that the command must start under.
+	Filter []byte
+	// Hold is called by [Observer.Confirm], and returns once the cgroup is frozen. The caller
+	// of Confirm thaws it.
+	Hold func() error
+	// Breach is called, on the reader's goroutine, if the command starts under another filter.
+	Breach func()
+
+	filtered atomic.Bool
+}
+
+// Conduct is what became of a [Foreign] sandbox.
+type Conduct struct {
+	// Spawned is whether the init started any process, and Began whether one executed a program.
+	Spawned, Began bool
+	// Confined is whether just one process began, and under the filter.
+	Confined bool
+	// Stayed is whether each process of its tree was seen to end in the cgroup.
+	Stayed bool
+}
+
+// inspect takes the record of the command's filter, and passes over any other.
+func (f *Foreign) inspect(raw []byte) {
+	r, ok := split(raw)
+	if !ok || r.Kind != probes.KindFilter {
+		return
+	}
+	if f.filtered.Store(bytes.Equal(r.parts[probes.PartName], f.Filter)); !f.filtered.Load() {
+		f.Breach()
+	}
+}
+
+// holdIdle freezes the sandbox and confirms that it has started nothing yet.
+func (o *Observer) holdIdle() error {
+	if err := o.Foreign.Hold(); err != nil {
+		return err
+	}
+	if state, err := o.kernel.Counters(); err == nil && state.Spawned > 0 {
+		return receipt.Errorf("observer", "the sandbox started a process before the probes were confirmed").WithHint("report it as a bug")
+	}
+	return nil
+}
+
+// judge enters the gaps of a foreign sandbox whose tree is dead.
+func (o *Observer) judge(state *probes.Run) Conduct {
+	c := Conduct{Spawned: state.Spawned > 0, Began: state.Armed != 0, Stayed: state.Alive == 0}
+	c.Confined = c.Began && state.Spawned == 1 && o.Foreign.filtered.Load()
+	// The counts that this rests on come from the fork and exit hooks.
+	skipped := classes[probes.ClassExec].needsAny(o.kernel.Skipped())
+	o.each(func(_ probes.Class, class classFacts) {
+		o.Journal.Admit(class.name, receipt.OutsideHelp)
+		if skipped {
+			o.Journal.AddGap(class.name, receipt.Gap{Reason: receipt.ProbeSkipped})
+		}
+		if c.Began && !c.Confined || state.Spawned > 1 {
+			o.Journal.AddGap(class.name, receipt.Gap{Reason: receipt.Unfiltered})
+		}
+		if !c.Stayed {
+			o.Journal.AddGap(class.name, receipt.Gap{Reason: receipt.LeftCgroup})
+		}
+		if state.Filters > 1 && class.name != receipt.Exec {
+			o.Journal.Admit(class.name, receipt.OwnSeccompFilter)
+		}
+	})
+	return c
+}
