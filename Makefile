@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -s -w -X github.com/kvitto/kvitto/internal/version.stamp=$(VERSION)
 LINTER  := $(CURDIR)/build/lint/golangci-lint
-TAGS    := stress,interop,browser,agents
+TAGS    := stress,interop,browser,agents,fleet
 PREFIX  ?= /usr/local
 
 # Runs need root, and so do the tests that make them. Only the test programs get it.
@@ -19,7 +19,7 @@ ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/bu
 NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
 UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...))
 
-.PHONY: build install demo test test-programs test-formats test-browser test-interop test-kernels stress bench bench-gateway generate check-generated cross lint clean
+.PHONY: build install demo test test-programs test-formats test-browser test-interop test-fleet test-kernels stress bench bench-fleet bench-gateway generate check-generated cross lint clean
 
 build:
 	go build -trimpath -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
@@ -61,6 +61,15 @@ test-interop: test-programs
 	ci/packages chromium less tmux vim
 	ci/agents
 	$(ROOT_TEST) -tags agents $(TESTFLAGS) ./test/interop
+
+# The tests start servers of their own.
+test-fleet:
+	ci/packages postgresql
+	go test -count=1 -tags fleet $(TESTFLAGS) ./internal/fleet
+
+bench-fleet:
+	ci/packages postgresql
+	go run ./bench/fleet $(BENCH)
 
 # BENCH=--help lists the flags. SRT=1 first installs sandbox-runtime from npm, under build/.
 bench: build

@@ -148,6 +148,9 @@ type Redact struct {
 	Patterns []string `json:"patterns" toml:"patterns"` // regular expressions, in Go's syntax
 }
 
+// fleetVariable holds the URL of a fleet's store, password and all. No policy passes it.
+const fleetVariable = "KVITTO_FLEET_URL"
+
 // Environ returns the variables that the policy passes from host, and those it sets.
 func (p *Policy) Environ(host []string) []string {
 	var env []string
@@ -158,7 +161,7 @@ func (p *Policy) Environ(host []string) []string {
 			return rule == name || wild && strings.HasPrefix(name, prefix)
 		})
 		set := slices.ContainsFunc(p.Env.Set, func(s string) bool { return strings.HasPrefix(s, name+"=") })
-		if passed && !set {
+		if passed && !set && name != fleetVariable {
 			env = append(env, entry)
 		}
 	}

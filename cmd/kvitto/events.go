@@ -2,17 +2,22 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/search"
+	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/internal/summary"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -20,46 +25,87 @@ import (
 type eventFlags struct {
 	classes              []string
 	denied, follow, json bool
+	filters              search.Flags
 }
 
 func eventsVerb() cli.Verb {
 	return cli.Verb{
-		Name: "events", Args: "RUN [flags]", Does: "Print a run's journal", Details: cli.AboutRun,
-		Examples: []string{"kvitto events last --class exec,net", "kvitto events last --denied", "kvitto events last --follow --json"},
+		Name: "events", Args: "[RUN] [flags]", Does: "Print a run's journal, or events from many runs",
+		Details: cli.AboutRun + "\n\nWithout RUN, it prints the matching events of the runs that \"kvitto runs\" lists with the same filters,\n" +
+			"each with its run's id.",
+		Examples: []string{"kvitto events last --class exec,net", "kvitto events last --denied", "kvitto events last --follow --json",
+			"kvitto events --since 1d --host '*.example.com'"},
 		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f eventFlags
 			flags.StringSliceVar(&f.classes, "class", nil, "only the classes in `LIST`")
 			flags.BoolVar(&f.denied, "denied", false, "only what was refused")
 			flags.BoolVarP(&f.follow, "follow", "f", false, "keep printing until the run ends")
 			flags.BoolVar(&f.json, "json", false, "print the journal's own lines")
-			return func(args []string) error { return cli.WithRecord(args, f.print) }
+			f.filters.DefineEvents(flags)
+			f.filters.DefineRuns(flags)
+			return f.events
 		},
 	}
 }
 
-func (f *eventFlags) print(record *receipt.Record) (err error) {
+func (f *eventFlags) events(args []string) error {
+	q, err := f.filters.Question(time.Now())
+	if err != nil {
+		return err
+	}
 	var classes []receipt.Class
 	if len(f.classes) > 0 {
 		if classes, err = receipt.ParseClasses(strings.Join(f.classes, ",")); err != nil {
 			return err
 		}
 	}
+	switch across := len(args) == 0 && (q.PicksRuns() || len(q.Clauses) > 0); {
+	case !across && q.PicksRuns():
+		return receipt.Errorf("usage", "--since, --until, --agent, --label and --gaps choose among runs").WithHint("leave RUN out")
+	case !across:
+		return cli.WithRecord(args, func(record *receipt.Record) error { return f.print(record, q, classes, false) })
+	case f.follow:
+		return receipt.Errorf("usage", "--follow follows one run").WithHint("for example: kvitto events last --follow")
+	}
+	return cli.WithState(func(dirs state.Dirs) error {
+		var failures error
+		notes, err := searchRuns(dirs, q, func(record *receipt.Record, _ []search.Match) bool {
+			failures = errors.Join(failures, f.print(record, q, classes, true))
+			return true
+		})
+		cli.Note(notes...)
+		return errors.Join(err, failures)
+	})
+}
+
+// print writes a run's events, and if it is one of many, its id with each.
+func (f *eventFlags) print(record *receipt.Record, q *search.Question, classes []receipt.Class, ofMany bool) error {
 	lines := record.Lines()
 	if f.follow {
 		lines = record.Follow(context.Background())
 	}
+	var prefix, jsonPrefix string
+	if ofMany {
+		id, _ := json.Marshal(record.Receipt.ID) // any string can be encoded
+		prefix, jsonPrefix = inert.Text(record.Receipt.ID)+" ", `{"run":`+string(id)+","
+	}
+	unnamed := 0
+	matches := q.Filter(record.Receipt, func() { unnamed++ })
 	out := bufio.NewWriter(os.Stdout)
 	for line, err := range lines {
 		if err != nil {
 			return errors.Join(err, out.Flush())
 		}
-		if classes != nil && !slices.Contains(classes, line.Class) || f.denied && line.Denied == "" && line.Class != receipt.FSDeny {
+		if classes != nil && !slices.Contains(classes, line.Class) || f.denied && line.Denied == "" && line.Class != receipt.FSDeny || !matches(&line.Event) {
 			continue
 		}
-		if f.json {
+		switch {
+		case f.json && ofMany:
+			fmt.Fprintf(out, "%s\n", inert.JSON(bytes.Replace(line.Raw, []byte("{"), []byte(jsonPrefix), 1)))
+		case f.json:
 			fmt.Fprintf(out, "%s\n", inert.JSON(line.Raw))
-		} else {
-			fmt.Fprintf(out, "%9.3f %5d %-8s %-8s %s\n", line.Time.Sub(record.Receipt.Started).Seconds(), line.PID,
+		default:
+			fmt.Fprintf(out, "%s%9.3f %5d %-8s %-8s %s\n", prefix, line.Time.Sub(record.Receipt.Started).Seconds(), line.PID,
 				inert.Text(string(line.Class)), inert.Text(line.Op), summary.Event(&line.Event))
 		}
 		if f.follow {
@@ -71,12 +117,15 @@ func (f *eventFlags) print(record *receipt.Record) (err error) {
 	if err := out.Flush(); err != nil {
 		return err
 	}
-	warnOfGaps(record, classes)
+	if classes == nil {
+		classes = q.Classes(record.Receipt)
+	}
+	warnOfGaps(record, classes, unnamed, prefix)
 	return nil
 }
 
 // warnOfGaps keeps an empty or short list from passing for the whole story.
-func warnOfGaps(record *receipt.Record, named []receipt.Class) {
+func warnOfGaps(record *receipt.Record, named []receipt.Class, unnamed int, prefix string) {
 	if now, err := receipt.Open(record.Path); err == nil {
 		record = now
 	}
@@ -90,7 +139,10 @@ func warnOfGaps(record *receipt.Record, named []receipt.Class) {
 	if named == nil && summary.Weakest(record.Receipt) == receipt.Off {
 		notes = []string{"nothing was observed"}
 	}
+	if unnamed > 0 {
+		notes = append(notes, fmt.Sprintf("events that lack the name that would tell: %d", unnamed))
+	}
 	if len(notes) > 0 {
-		fmt.Fprintf(os.Stderr, "kvitto: this may not be all: %s\n", strings.Join(notes, ", "))
+		fmt.Fprintf(os.Stderr, "kvitto: %sthis may not be all: %s\n", strings.Replace(prefix, " ", ": ", 1), strings.Join(notes, ", "))
 	}
 }

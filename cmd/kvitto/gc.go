@@ -25,7 +25,8 @@ func gcVerb() cli.Verb {
 	return cli.Verb{
 		Name: "gc", Args: "[flags]", Does: "Close the records of crashed runs, free what they left, and remove old records",
 		Details: "The next run also closes and frees; freeing cgroups needs root. No record is removed without\n" +
-			"--older-than or --max-size, and never one that is held or that --record put elsewhere.",
+			"--older-than or --max-size, and never one that is held, that waits for the fleet's store\n" +
+			"or that --record put elsewhere.",
 		Examples: []string{"kvitto gc --hold last", "kvitto gc --older-than 90d --max-size 10GiB --dry-run"},
 		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f gcFlags
@@ -145,7 +146,7 @@ func prune(dirs state.Dirs, retention state.Retention) error {
 		fmt.Printf("%s %s (%s)\n", done, inert.Text(record.ID), units.Size(record.Size))
 	}
 	if err == nil && retention.MaxSize > 0 && left > retention.MaxSize {
-		fmt.Fprintf(os.Stderr, "kvitto: %s remain, in records that are held, unfinished or unreadable\n", units.Size(left))
+		fmt.Fprintf(os.Stderr, "kvitto: %s remain, in records that are held, unfinished or unreadable, or that wait for the fleet's store\n", units.Size(left))
 		return cli.ExitCode(cli.ExitNo)
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/kvitto/kvitto/internal/audit"
+	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -90,32 +91,6 @@ func execRule(rule pathRule) func(*receipt.Event) string {
 	}
 }
 
-// isStream reports whether name is a device that holds no content.
-func isStream(name string) bool {
-	switch name {
-	case "/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/stdin", "/dev/stdout", "/dev/stderr":
-		return true
-	}
-	return path.Dir(name) == "/dev/pts"
-}
-
-// isDescriptor reports whether name stands for a file that the process already has open.
-func isDescriptor(name string) bool {
-	return path.Dir(name) == "/dev/fd" || path.Dir(name) == "/proc/self/fd"
-}
-
-// touchesNoFile reports whether a call was on a stream. The name must agree with the
-// object, since another thread can put a pipe in the place of a file just opened.
-func touchesNoFile(e *receipt.Event) bool {
-	switch e.Object {
-	case "memfd":
-		return true
-	case "pipe", "socket", "anonymous":
-		return isDescriptor(e.Path) || isStream(e.Path)
-	}
-	return e.Op == "open" && isStream(e.Path)
-}
-
 func fileRule(rule pathRule, class receipt.Class) func(*receipt.Event) string {
 	deniedParents := rule.deny.parents()
 	return func(e *receipt.Event) string {
@@ -128,12 +103,12 @@ func fileRule(rule pathRule, class receipt.Class) func(*receipt.Event) string {
 			return notKnown
 		case e.Op == "rename" || e.Op == "link":
 			names = append(names, e.To)
-		case touchesNoFile(e) && !rule.deny.match(e.Path):
+		case pathname.TouchesNoFile(e) && !rule.deny.match(e.Path):
 			names = nil
 		case !failed && e.Object == "outside":
 			return notKnown
 		}
-		if e.Named != "" && !isStream(e.Named) && !isDescriptor(e.Named) {
+		if e.Named != "" && !pathname.IsStream(e.Named) && !pathname.IsDescriptor(e.Named) {
 			names = append(names, e.Named)
 		}
 		// Moving a directory moves what is denied in it, to be changed under another name.
@@ -154,7 +129,7 @@ func denialRule(ignore []string, workspace string, network route.Network) func(*
 			return ""
 		}
 		ignored := func(name string) bool {
-			clean, known := certain(name)
+			clean, known := pathname.Certain(name)
 			return known && paths.match(clean)
 		}
 		// The path of a request is no file's.

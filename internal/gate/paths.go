@@ -7,7 +7,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/kvitto/kvitto/internal/redact"
+	"github.com/kvitto/kvitto/internal/pathname"
 )
 
 func checkGlobs(rule string, patterns []string) *mistake {
@@ -64,15 +64,6 @@ func (g globs) parents() (all globs) {
 	return all
 }
 
-// certain returns the clean form of a path, unless it is missing, cut or redacted, or
-// climbs with "..", which after a link leads anywhere.
-func certain(name string) (string, bool) {
-	if !strings.HasPrefix(name, "/") || strings.Contains(name+"/", "/../") || strings.Contains(name, redact.Mark) {
-		return "", false
-	}
-	return path.Clean(name), true
-}
-
 // pathRule is a [Lists] of paths, made ready for one workspace.
 type pathRule struct {
 	restricted  bool
@@ -98,7 +89,7 @@ const (
 // touched nothing, and so counts only against what is denied by name.
 func (p pathRule) judge(failed bool, names ...string) string {
 	for _, name := range names {
-		switch clean, known := certain(name); {
+		switch clean, known := pathname.Certain(name); {
 		case known && p.deny.match(clean):
 			return denied
 		case failed:

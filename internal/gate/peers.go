@@ -9,6 +9,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/kvitto/kvitto/internal/hostrule"
+	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/internal/route"
 )
 
@@ -88,11 +89,11 @@ type endpoint struct {
 
 func parseEndpoint(text string) (e endpoint, known bool) {
 	if strings.HasPrefix(text, "@") {
-		_, known = certain("/" + text)
+		_, known = pathname.Certain("/" + text)
 		return endpoint{socket: text}, known
 	}
 	if strings.HasPrefix(text, "/") {
-		e.socket, known = certain(text)
+		e.socket, known = pathname.Certain(text)
 		return e, known
 	}
 	given, known := route.Address(text)

@@ -66,8 +66,8 @@ type Stored struct {
 }
 
 // Prune removes the oldest records until the rest fit r, and returns them and the size of
-// the rest. It leaves records that are held, unfinished or unreadable, and those that the
-// user placed elsewhere with --record.
+// the rest. It leaves records that are held, unfinished, unreadable or waiting for the
+// fleet's store, and those that the user placed elsewhere with --record.
 func (d Dirs) Prune(r Retention) (removed []Stored, left int64, err error) {
 	all, err := d.stored()
 	if err != nil {
@@ -100,7 +100,12 @@ func (d Dirs) stored() (all []Stored, err error) {
 	if err != nil {
 		return nil, err
 	}
+	queued, err := d.Queued()
+	if err != nil {
+		return nil, err
+	}
 	for _, id := range slices.Backward(ids) {
+		_, waits := slices.BinarySearch(queued, id)
 		dir := filepath.Join(d.runs(), id)
 		if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
 			continue
@@ -108,7 +113,7 @@ func (d Dirs) stored() (all []Stored, err error) {
 		s := Stored{ID: id, Size: sizeOf(dir), kept: true}
 		if record, err := d.Open(id); err == nil {
 			r := record.Receipt
-			s.ended, s.kept = r.Started, r.Phase == receipt.Running || slices.Contains(held, id)
+			s.ended, s.kept = r.Started, r.Phase == receipt.Running || waits || slices.Contains(held, id)
 			if r.Ended != nil {
 				s.ended = *r.Ended
 			}

@@ -48,6 +48,13 @@ func (d Dirs) Claim(id, dir string) (*Slot, error) {
 	if indexErr == nil && os.WriteFile(s.marker, nil, 0o600) == nil {
 		s.made = append(s.made, s.marker)
 	}
+	// From its start, so that neither a crash nor gc comes between a run and the fleet's store.
+	if d.Joined() {
+		if err := d.enqueue(id); err != nil {
+			return nil, errors.Join(err, s.Undo())
+		}
+		s.made = append(s.made, d.QueueEntry(id))
+	}
 	return s, nil
 }
 

@@ -1,0 +1,242 @@
+//go:build linux
+
+// Command fleet fills a fleet store with the records of builds, and reports the rate of that,
+// the size, and how each kind of question is answered. It fails if an answer is wrong, or if a
+// question that names a path, program or host reads a whole table of names or events.
+//
+//	make bench-fleet
+package main
+
+import (
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/fleet"
+	"github.com/kvitto/kvitto/internal/pgtest"
+	"github.com/kvitto/kvitto/internal/search"
+	"github.com/kvitto/kvitto/internal/units"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// roundSize is how many records are on disk at a time. Making them is not timed.
+const roundSize = 250
+
+type bench struct {
+	ctx             context.Context
+	url             string
+	events, pushers int
+	ask, plans      bool
+}
+
+func main() {
+	b := bench{ctx: context.Background()}
+	flag.IntVar(&b.events, "events", 10_000_000, "events to add; each takes about 0.5 KiB in $TMPDIR")
+	flag.IntVar(&b.pushers, "pushers", 4, "connections that push at once")
+	flag.StringVar(&b.url, "url", "", "add to the scratch database at this `URL`, as its owner, and start no server")
+	flag.BoolVar(&b.ask, "ask", true, "ask the questions")
+	flag.BoolVar(&b.plans, "plans", false, "print their plans")
+	flag.Parse()
+	if err := b.run(); err != nil {
+		fmt.Fprintln(os.Stderr, "fleet benchmark:", err)
+		os.Exit(1)
+	}
+}
+
+func (b *bench) run() (err error) {
+	if b.pushers < 1 || b.events < 0 || b.events%eventsPerRun != 0 {
+		return fmt.Errorf("it takes a pusher, and events in whole runs of %d", eventsPerRun)
+	}
+	if b.url == "" {
+		server, startErr := pgtest.New("shared_buffers=1GB", "max_wal_size=4GB")
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, server.Remove()) }()
+		b.url = server.URL(pgtest.Owner, "postgres")
+	}
+	if _, _, err := fleet.Migrate(b.ctx, b.url); err != nil {
+		return err
+	}
+	owner, err := pgx.Connect(b.ctx, b.url)
+	if err != nil {
+		return err
+	}
+	defer owner.Close(b.ctx)
+	var runs int
+	var logBefore string
+	if err := owner.QueryRow(b.ctx, "SELECT count(*), pg_current_wal_lsn()::text FROM kvitto.runs").Scan(&runs, &logBefore); err != nil {
+		return err
+	}
+	if b.events > 0 {
+		took, err := b.fill(runs)
+		if err != nil {
+			return err
+		}
+		var logged int
+		if err := owner.QueryRow(b.ctx, "SELECT (pg_current_wal_lsn() - $1::text::pg_lsn)::bigint", logBefore).Scan(&logged); err != nil {
+			return err
+		}
+		fmt.Printf("pushed %d events in %s: %.0f a second, with %d bytes of write-ahead log each\n",
+			b.events, units.Duration(took), float64(b.events)/took.Seconds(), logged/b.events)
+	}
+	if !b.ask {
+		return nil
+	}
+	if _, err := owner.Exec(b.ctx, "ANALYZE"); err != nil {
+		return err
+	}
+	var events, size int64
+	if err := owner.QueryRow(b.ctx, "SELECT count(*), pg_database_size(current_database()) FROM kvitto.events").Scan(&events, &size); err != nil {
+		return err
+	}
+	runs += b.events / eventsPerRun
+	if runs < 2*rare || events != int64(runs)*eventsPerRun {
+		return fmt.Errorf("there are %d events in %d runs; the questions need %d runs, all made here", events, runs, 2*rare)
+	}
+	fmt.Printf("the store has %d events of %d runs in %s: %d bytes an event\n\n", events, runs, units.Size(size), size/events)
+	return b.questions(runs)
+}
+
+// fill pushes the runs that follow those that are there, and returns the time that pushing took.
+func (b *bench) fill(first int) (took time.Duration, err error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return 0, err
+	}
+	dir, err := os.MkdirTemp("", "kvitto-bench-")
+	if err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(dir)
+	signer, err := receipt.NewSigner(key, dir)
+	if err != nil {
+		return 0, err
+	}
+	defer signer.Close()
+	for n, end := first, first+b.events/eventsPerRun; n < end; {
+		records := make(chan *receipt.Record, roundSize)
+		for ; n < end && len(records) < roundSize; n++ {
+			record, err := writeRun(filepath.Join(dir, fmt.Sprint(n)), n, signer)
+			if err != nil {
+				return 0, err
+			}
+			records <- record
+		}
+		close(records)
+		var all sync.WaitGroup
+		errs, began := make([]error, b.pushers), time.Now()
+		for i := range errs {
+			all.Go(func() { errs[i] = b.push(records, &key.PublicKey) })
+		}
+		all.Wait()
+		if took += time.Since(began); errors.Join(errs...) != nil {
+			return 0, errors.Join(errs...)
+		}
+	}
+	return took, nil
+}
+
+// push connects for each record, as a runner does.
+func (b *bench) push(records <-chan *receipt.Record, key *ecdsa.PublicKey) error {
+	for record := range records {
+		store, err := fleet.Open(b.ctx, b.url)
+		if err != nil {
+			return err
+		}
+		_, err = store.Push(b.ctx, record, []*ecdsa.PublicKey{key})
+		store.Close()
+		if err := errors.Join(err, os.RemoveAll(record.Path)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) questions(runs int) error {
+	store, err := fleet.Open(b.ctx, b.url)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	every := func(period, first int) int64 { return int64((runs - first + period - 1) / period) }
+	fmt.Println("| Question | Runs that match | Median of 5 | Read by |\n|---|---|---|---|")
+	var errs []error
+	for _, c := range []struct {
+		line  string
+		want  int64
+		scans bool
+	}{
+		{"--program curl", every(rare, 0), false},
+		{"--program nc", 0, false},
+		{"--program gcc", int64(runs), false},
+		{"--path .git/hooks", every(rare, 0), false},
+		{"--path /etc", 0, false},
+		{"--host 192.0.2.7", every(rare, 0), false},
+		{"--host *.example.com", 0, false},
+		{"--agent agent-7 --path /tmp", every(100, 7), false},
+		{"--label team=0 --since 1d --program curl", every(rare, 0), false},
+		{"--gaps", every(rare, 1), false},
+		{"--path */pre-push", every(rare, 0), true},
+	} {
+		errs = append(errs, b.question(store, c.line, c.want, c.scans))
+	}
+	return errors.Join(errs...)
+}
+
+var scan = regexp.MustCompile(`(Seq Scan on|Index (?:Only )?Scan (?:Backward )?(?:on|using)) (\w+)`)
+
+func (b *bench) question(store *fleet.Store, line string, want int64, mayScan bool) error {
+	var flags search.Flags
+	set := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.Define(set)
+	parseErr := set.Parse(strings.Fields(line))
+	q, err := flags.Question(time.Now())
+	if err := errors.Join(parseErr, err); err != nil {
+		return err
+	}
+	var times []time.Duration
+	for range 5 {
+		began := time.Now()
+		a, err := store.Query(b.ctx, q, 100)
+		if err != nil {
+			return err
+		} else if a.Tally.Matched != want {
+			return fmt.Errorf("%s: %d runs match, not %d", line, a.Tally.Matched, want)
+		}
+		times = append(times, time.Since(began))
+	}
+	slices.Sort(times)
+	lines, err := store.Plan(b.ctx, q)
+	plan := strings.Join(lines, "\n")
+	var reads []string
+	for _, m := range scan.FindAllStringSubmatch(plan, -1) {
+		if m[1] == "Seq Scan on" {
+			if !mayScan && m[2] != "runs" {
+				err = fmt.Errorf("%s reads all of %s", line, m[2])
+			}
+			m[2] = "all of " + m[2]
+		}
+		reads = append(reads, m[2])
+	}
+	slices.Sort(reads)
+	fmt.Printf("| `%s` | %d | %s | %s |\n", line, want, units.Duration(times[2]), strings.Join(slices.Compact(reads), ", "))
+	if b.plans {
+		fmt.Printf("\n%s\n\n", plan)
+	}
+	return err
+}
