@@ -87,7 +87,7 @@ func describe(e view.Entry) string {
 // from any goroutine, until [Box.Close].
 func (b *Box) Tell(e *receipt.Event) {
 	// That a missing path exists on the host is just what the command must not learn.
-	if d := b.denials; e.Denied != "" && e.Error != "ENOENT" {
+	if d := b.denials; e.Denied != "" && e.Error != "ENOENT" && (e.Result == "" || e.Denied != view.NotGranted) {
 		line := fmt.Sprintf("%s %s: %s\n", e.Op, inert.Clip(inert.Text(e.Subject()), 200), e.Denied)
 		d.mu.Lock()
 		defer d.mu.Unlock()

@@ -3,7 +3,6 @@
 package enforce
 
 import (
-	"cmp"
 	"os"
 	"strings"
 
@@ -53,10 +52,8 @@ func obstacle(failure string) (cause, fix string) {
 		return "user namespaces are for root alone (kernel.unprivileged_userns_clone is 0)",
 			`run kvitto with sudo; or, for every program, have root run "sysctl kernel.unprivileged_userns_clone=1"`
 	case sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1":
-		program, _ := os.Executable()
 		return "AppArmor restricts user namespaces (kernel.apparmor_restrict_unprivileged_userns is 1)",
-			`allow them for this program alone: write "abi <abi/4.0>, profile kvitto ` + cmp.Or(program, "/usr/local/bin/kvitto") +
-				` flags=(unconfined) { userns, }" to /etc/apparmor.d/kvitto and run "sudo apparmor_parser -r /etc/apparmor.d/kvitto"; or run kvitto with sudo`
+			`run "sudo kvitto setup" once, which allows them for this program alone; or run kvitto with sudo`
 	}
 	return "", ""
 }

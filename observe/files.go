@@ -10,35 +10,14 @@ import (
 
 	"github.com/kvitto/kvitto/internal/probes"
 	"github.com/kvitto/kvitto/internal/syscalls"
+	"github.com/kvitto/kvitto/observe/internal/spell"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-// openFlags holds the journal's flags for each combination of the four bits below, so
-// that no event allocates them.
-var (
-	openFlagBits = [...]uint32{unix.O_CREAT, unix.O_TRUNC, unix.O_APPEND, unix.O_TMPFILE}
-	openFlags    = func() (all [1 << len(openFlagBits)][]string) {
-		for set := range all {
-			for i, name := range []string{"create", "truncate", "append", "tmpfile"} {
-				if set&(1<<i) != 0 {
-					all[set] = append(all[set], name)
-				}
-			}
-		}
-		return all
-	}()
-	exchange = []string{"exchange"}
-)
+var exchange = []string{"exchange"}
 
 func (d *decoder) open(r *record, e *receipt.Event) verdict {
-	e.Op = "open"
-	set := 0
-	for i, bits := range openFlagBits {
-		if r.Detail&bits == bits {
-			set |= 1 << i
-		}
-	}
-	e.Flags = openFlags[set]
+	e.Op, e.Flags = "open", spell.OpenFlags(r.Detail)
 	file := d.file(r, probes.PartFile)
 	if file.path == "" {
 		named := d.name(r, probes.PartName)

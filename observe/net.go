@@ -4,13 +4,12 @@ package observe
 
 import (
 	"bytes"
-	"encoding/binary"
-	"net/netip"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/internal/probes"
 	"github.com/kvitto/kvitto/internal/syscalls"
+	"github.com/kvitto/kvitto/observe/internal/spell"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -22,7 +21,7 @@ var hookOps = map[probes.Hook]string{
 
 // peer decodes an address that a cgroup hook got from the kernel.
 func peer(r *record, e *receipt.Event) verdict {
-	e.Op, e.Source, e.Peer = hookOps[probes.Hook(r.Detail)], receipt.FromKernel, ipAddress(r.parts[probes.PartName])
+	e.Op, e.Source, e.Peer = hookOps[probes.Hook(r.Detail)], receipt.FromKernel, spell.IPAddress(r.parts[probes.PartName])
 	e.LocalPort = uint16(r.Fd)
 	if r.ResultUnknown {
 		e.Result = "unknown"
@@ -36,12 +35,12 @@ func peer(r *record, e *receipt.Event) verdict {
 // address decodes a sockaddr from the caller's memory.
 func (d *decoder) address(r *record, call *syscalls.Call, e *receipt.Event) verdict {
 	raw := r.parts[probes.PartName]
-	p := place{path: ipAddress(raw), unknown: r.Note[probes.PartName] != probes.NoteWhole}
-	if family(raw) == unix.AF_UNIX {
+	p := place{path: spell.IPAddress(raw), unknown: r.Note[probes.PartName] != probes.NoteWhole}
+	if spell.Family(raw) == unix.AF_UNIX {
 		p = d.unixAddress(r, raw[2:])
 	}
 	// Only a disconnect succeeds with no address that can be read as one.
-	p.unknown = p.unknown || p.path == "" && (family(raw) != unix.AF_UNSPEC || call.Watch.Op != "connect")
+	p.unknown = p.unknown || p.path == "" && (spell.Family(raw) != unix.AF_UNSPEC || call.Watch.Op != "connect")
 	if r.Class == probes.ClassWrite {
 		e.Op = "mknod"
 		return put(e, p, receipt.FromArgument)
@@ -61,25 +60,4 @@ func (d *decoder) unixAddress(r *record, name []byte) place {
 	}
 	name, _, _ = bytes.Cut(name, []byte{0})
 	return d.join(r, probes.PartDir, name, false)
-}
-
-func family(sockaddr []byte) int {
-	if len(sockaddr) < 2 {
-		return -1
-	}
-	return int(binary.NativeEndian.Uint16(sockaddr))
-}
-
-// ipAddress spells an IPv4-mapped address as the IPv4 address that it reaches.
-func ipAddress(sockaddr []byte) string {
-	var ip netip.Addr
-	switch {
-	case family(sockaddr) == unix.AF_INET && len(sockaddr) >= 8:
-		ip = netip.AddrFrom4([4]byte(sockaddr[4:8]))
-	case family(sockaddr) == unix.AF_INET6 && len(sockaddr) >= 24:
-		ip = netip.AddrFrom16([16]byte(sockaddr[8:24])).Unmap()
-	default:
-		return ""
-	}
-	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(sockaddr[2:])).String()
 }

@@ -30,6 +30,8 @@ const (
 	Unfiltered        Reason = "unfiltered"
 	LeftCgroup        Reason = "left_cgroup"
 	NoCommand         Reason = "no_command"
+	AttemptsOnly      Reason = "attempts_only"
+	NeedsPrivilege    Reason = "needs_privilege"
 	Unaccounted       Reason = "unaccounted"
 )
 
@@ -62,7 +64,7 @@ var reasons = map[Reason]struct {
 		"Writing the journal failed for another reason than space.",
 		"Read the cause in the receipt's `errors`."}},
 	NameUnreadable: {false, Explanation{
-		"A call succeeded and is in the journal, but what it named could no longer be read.",
+		"A call that succeeded, or may have, is in the journal, but what it named could not be read.",
 		"Run with `--changes` to learn what changed. Honest programs do not cause this."}},
 	ProbeSkipped: {false, Explanation{
 		"The kernel skipped a probe during the run. It counts skips for the whole host, so none may have been this run's.",
@@ -103,6 +105,12 @@ var reasons = map[Reason]struct {
 	NoCommand: {false, Explanation{
 		"The recorder saw no command start in the run's cgroup.",
 		"Run again, if the run was stopped as it began."}},
+	AttemptsOnly: {false, Explanation{
+		"The run was observed without privilege. Each call is journaled as it was asked for, before it ran, and may have failed.",
+		"Run with `sudo`, or after `sudo kvitto setup`. A gate can waive this gap."}},
+	NeedsPrivilege: {false, Explanation{
+		"Only eBPF can see the calls that the filter refuses, and the run had no privilege. They were refused all the same.",
+		"Run with `sudo`, or after `sudo kvitto setup`."}},
 	Unaccounted: {false, Explanation{
 		"The ledger does not balance, and no counter says why.",
 		"Report it as a bug."}},
@@ -122,28 +130,30 @@ type BlindSpot string
 
 // The blind spots. [BlindSpot.Explain] gives the meaning of each.
 const (
-	ArgumentRace     BlindSpot = "argument_race"
-	DescriptorRace   BlindSpot = "descriptor_race"
-	SymlinkedName    BlindSpot = "symlinked_name"
-	OpenDescriptorIO BlindSpot = "descriptor_io"
-	MappedWrites     BlindSpot = "mapped_writes"
-	PassedDescriptor BlindSpot = "passed_descriptors"
-	MetadataLookups  BlindSpot = "metadata_lookups"
-	InProcessCode    BlindSpot = "in_process_code"
-	InboundTraffic   BlindSpot = "inbound_traffic"
-	OwnSeccompFilter BlindSpot = "own_seccomp_filter"
-	OutsideHelp      BlindSpot = "outside_help"
-	TunnelContent    BlindSpot = "tunnel_content"
-	DomainFronting   BlindSpot = "domain_fronting"
-	UnservedPorts    BlindSpot = "unserved_ports"
-	WildcardLabels   BlindSpot = "wildcard_labels"
-	SecretEcho       BlindSpot = "secret_echo"
-	ProxyResolution  BlindSpot = "proxy_resolution"
+	ArgumentRace      BlindSpot = "argument_race"
+	DescriptorRace    BlindSpot = "descriptor_race"
+	SymlinkedName     BlindSpot = "symlinked_name"
+	OpenDescriptorIO  BlindSpot = "descriptor_io"
+	MappedWrites      BlindSpot = "mapped_writes"
+	PassedDescriptor  BlindSpot = "passed_descriptors"
+	MetadataLookups   BlindSpot = "metadata_lookups"
+	InProcessCode     BlindSpot = "in_process_code"
+	InboundTraffic    BlindSpot = "inbound_traffic"
+	OwnSeccompFilter  BlindSpot = "own_seccomp_filter"
+	OutsideHelp       BlindSpot = "outside_help"
+	UntracedProcess   BlindSpot = "untraced_process"
+	UnforeseenRefusal BlindSpot = "unforeseen_refusal"
+	TunnelContent     BlindSpot = "tunnel_content"
+	DomainFronting    BlindSpot = "domain_fronting"
+	UnservedPorts     BlindSpot = "unserved_ports"
+	WildcardLabels    BlindSpot = "wildcard_labels"
+	SecretEcho        BlindSpot = "secret_echo"
+	ProxyResolution   BlindSpot = "proxy_resolution"
 )
 
 var blindSpots = map[BlindSpot]Explanation{
 	ArgumentRace: {
-		"A value marked `\"source\": \"argument\"`, and the flags of `openat2`, are read from the caller's memory when the call returns. A hostile caller can change them in between.",
+		"A value marked `\"source\": \"argument\"`, and the flags of `openat2`, are read from the caller's memory when the call returns, or without privilege before it runs. A hostile caller can change them in between.",
 		"Use `--changes` as a second witness for the workspace."},
 	DescriptorRace: {
 		"A process with several threads made a call that is traced through a descriptor or its working directory. Another thread could have replaced that before it was read.",
@@ -175,6 +185,12 @@ var blindSpots = map[BlindSpot]Explanation{
 	OutsideHelp: {
 		"The user who started the run chose what its paths lead to, can trace its processes, and can have another process act for them. The recorder sees only the run's own calls.",
 		"Where that user is not trusted, have another account start the run."},
+	UntracedProcess: {
+		"Without privilege, `fork` and `exit` come from tracing, which a process can decline for its children and which a debugger on kvitto prevents. Each `exec` is journaled regardless.",
+		"Rely on the `exec` events."},
+	UnforeseenRefusal: {
+		"Without privilege, an open is journaled as refused only if the policy says so of its name. One that a file's own permissions refuse is counted as filtered.",
+		"Add `--observe fs.read` to see every open."},
 	TunnelContent: {
 		"What passes through an allowed connection is counted and not read. An allowed host that stores or relays data is a way out.",
 		"Allow few hosts, and bind them with `--allow-request`."},

@@ -31,6 +31,7 @@ func (r *run) startGateway(applied *receipt.Network) error {
 		return nil
 	}
 	_, applied.Secrets = r.gateway.Secrets()
+	r.gateway.AttemptsOnly = r.Mode == UserMode
 	return r.gateway.Start(r.receipt.ID, r.box.Link(), r.record.Journal(), r.box.Tell)
 }
 

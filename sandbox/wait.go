@@ -22,6 +22,7 @@ const (
 
 // wait returns when the tree is dead, or should have been long ago.
 func (r *run) wait(ended, stopped <-chan struct{}) {
+	began := time.Now()
 	if wall := r.policy.Limits.Wall; wall > 0 {
 		r.deadline = time.After(wall)
 	}
@@ -34,12 +35,9 @@ func (r *run) wait(ended, stopped <-chan struct{}) {
 	for r.receipt.StoppedBy == nil {
 		select {
 		case <-ended:
-			select {
-			case <-r.deadline: // it passed while kvitto was suspended, and the init ended the tree
-				if r.box.Outcome().Signal == int(unix.SIGKILL) {
-					r.receipt.StoppedBy = new(receipt.StoppedByWall)
-				}
-			default:
+			// If the deadline passes while kvitto is suspended, the init ends the tree.
+			if r.deadline != nil && time.Since(began) > r.policy.Limits.Wall && r.box.Outcome().Signal == int(unix.SIGKILL) {
+				r.receipt.StoppedBy = new(receipt.StoppedByWall)
 			}
 			return
 		case <-stopped:

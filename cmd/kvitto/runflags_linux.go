@@ -45,6 +45,7 @@ func (f *runFlags) define(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.secrets, "secret", nil, "give the command a placeholder that becomes the secret in requests to one host: `NAME@HOST[:PORT]`")
 	flags.StringArrayVar(&policy.Net.UpstreamCA, "upstream-ca", nil, "have the gateway trust the roots in `FILE` too")
 	flags.StringVar(&policy.Net.UpstreamProxy, "upstream-proxy", "", "the proxy `URL` for the gateway, or none; the default is $HTTPS_PROXY")
+	flags.StringVar(&f.Mode, "mode", "", "run in this `MODE` or not at all: root, recorder or user; the default is the strongest that you have")
 	flags.StringSliceVar(&policy.Observe.Classes, "observe", nil, "a `LIST` of classes to add, such as fs.read; or none")
 	flags.StringSliceVar(&policy.Observe.Require, "require", nil, "refuse or stop the run unless the classes in `LIST` are complete")
 	flags.StringVar(&policy.Observe.Buffer, "buffer", "", "the `SIZE` of the ring for events; the default is 4MiB")

@@ -56,6 +56,9 @@ func (r refusal) Error() string { return string(r) }
 
 // Config is what a gateway needs to know before there is a sandbox.
 type Config struct {
+	// AttemptsOnly says that the calls given to [Gateway.Witness] have no result and no local port.
+	AttemptsOnly bool
+
 	Policy *profiles.Policy
 	// User owns the gateway's sockets, and its files and helpers are opened as that user.
 	User *caller.User
@@ -129,6 +132,7 @@ func (g *Gateway) Start(id string, link *enforce.Link, journal *receipt.Journal,
 	classes := g.Policy.Observe.Classes
 	g.link, g.names = link, newNames(hostrule.Pool)
 	g.log = newLogbook(journal, slices.Contains(classes, receipt.Egress), slices.Contains(classes, receipt.Net), tell)
+	g.log.portless = g.AttemptsOnly
 	for _, spot := range []receipt.BlindSpot{receipt.TunnelContent, receipt.DomainFronting, receipt.UnservedPorts} {
 		journal.Admit(receipt.Egress, spot)
 	}
@@ -249,7 +253,7 @@ func (g *Gateway) Witness(e *receipt.Event) {
 	if name, ok := g.names.nameOf(peer.Addr()); ok {
 		e.Host, e.Port = name, int(peer.Port())
 	}
-	if !far && !near && e.Op == "connect" && e.Error != "" && !g.link.IsNear(peer.Addr()) {
+	if !far && !near && e.Op == "connect" && (e.Error != "" || g.AttemptsOnly) && !g.link.IsNear(peer.Addr()) {
 		e.Denied = notAllowed
 	} else if e.Error != "ECONNREFUSED" {
 		g.log.witness(wireOf(e.LocalPort, peer), e.PID)

@@ -59,6 +59,7 @@ type entry struct {
 type logbook struct {
 	journal       *receipt.Journal
 	on, witnessed bool // the classes egress and net
+	portless      bool // the other witness does not know the caller's port
 	tell          func(*receipt.Event)
 	seen          atomic.Uint64
 
@@ -78,6 +79,9 @@ func newLogbook(journal *receipt.Journal, on, witnessed bool, tell func(*receipt
 func (l *logbook) count() { l.seen.Add(1) }
 
 func (l *logbook) asking(w wire) *origin {
+	if l.portless {
+		w.port = 0
+	}
 	return &origin{wire: w, at: time.Now(), known: !l.witnessed}
 }
 

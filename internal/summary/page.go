@@ -129,7 +129,13 @@ func ledger(w io.Writer, r *receipt.Receipt) {
 			number(c.Seen), number(c.Journaled), number(c.Lost), number(c.Filtered), strings.Join(spots, ", "))
 		for _, gap := range c.Gaps {
 			why := gap.Reason.Explain()
-			notes = append(notes, fmt.Sprintf("  gap in %s (%s): %s %s", class, Gap(gap), why.Meaning, why.Remedy))
+			// Classes in a row that have the same gap share a note.
+			note, last := fmt.Sprintf(" (%s): %s %s", Gap(gap), why.Meaning, why.Remedy), len(notes)-1
+			if last >= 0 && strings.HasSuffix(notes[last], note) {
+				notes[last] = strings.TrimSuffix(notes[last], note) + ", " + string(class) + note
+			} else {
+				notes = append(notes, "  gap in "+string(class)+note)
+			}
 		}
 	}
 	if len(notes) > 0 && r.Phase != receipt.Refused {

@@ -100,6 +100,9 @@ func counted(r *receipt.Receipt, s sample, noun string, classes ...receipt.Class
 		observed = observed || status == receipt.Complete || status == receipt.Partial
 		complete = complete && status == receipt.Complete
 	}
+	if observed && !complete && onlyAttempts(r, classes) {
+		return attempted(s)
+	}
 	text := plural(s.count, noun) + list(s)
 	if s.unsure > 0 {
 		text += fmt.Sprintf(" (result unknown for %d)", s.unsure)
@@ -113,6 +116,26 @@ func counted(r *receipt.Receipt, s sample, noun string, classes ...receipt.Class
 		return text
 	}
 	return "at least " + text
+}
+
+// onlyAttempts reports whether all that the classes lack is results, or is lacked by design.
+func onlyAttempts(r *receipt.Receipt, classes []receipt.Class) bool {
+	found := false
+	for _, class := range classes {
+		for _, gap := range r.Coverage[class].Gaps {
+			if found = true; gap.Reason != receipt.AttemptsOnly && gap.Reason != receipt.NeedsPrivilege {
+				return false
+			}
+		}
+	}
+	return found
+}
+
+func attempted(s sample) string {
+	if s.count == 0 {
+		return "no attempt seen"
+	}
+	return plural(s.count, "attempt") + list(s)
 }
 
 func plural(n uint64, noun string) string {
@@ -224,12 +247,14 @@ func changed(r *receipt.Receipt) string {
 
 // Coverage names the classes that are not complete, with their reasons, and then the rest.
 func Coverage(r *receipt.Receipt) string {
-	var complete, parts []string
+	var complete, attempts, parts []string
 	for _, class := range receipt.Classes() {
-		switch c := r.Coverage[class]; c.Status {
-		case receipt.Off:
-		case receipt.Complete:
+		switch c := r.Coverage[class]; {
+		case c.Status == receipt.Off:
+		case c.Status == receipt.Complete:
 			complete = append(complete, string(class))
+		case c.Status == receipt.Partial && len(c.Gaps) == 1 && c.Gaps[0].Reason == receipt.AttemptsOnly:
+			attempts = append(attempts, string(class))
 		default:
 			var reasons []string
 			for _, gap := range c.Gaps {
@@ -237,6 +262,9 @@ func Coverage(r *receipt.Receipt) string {
 			}
 			parts = append(parts, fmt.Sprintf("%s %s (%s)", class, strings.ToUpper(string(c.Status)), strings.Join(reasons, ", ")))
 		}
+	}
+	if len(attempts) > 0 {
+		parts = slices.Insert(parts, 0, strings.Join(attempts, ", ")+" PARTIAL ("+string(receipt.AttemptsOnly)+")")
 	}
 	if len(complete) > 0 {
 		parts = append(parts, "complete: "+strings.Join(complete, ", "))

@@ -87,7 +87,7 @@ func (o *Obeyed) tool(path string, dir bool) string {
 
 // See takes one event.
 func (o *Obeyed) See(e *receipt.Event) {
-	if e.Class != receipt.FSWrite || e.Error != "" {
+	if e.Class != receipt.FSWrite || e.Error != "" || e.Denied != "" {
 		return
 	}
 	switch e.Op {
@@ -96,15 +96,22 @@ func (o *Obeyed) See(e *receipt.Event) {
 	case "link":
 		o.suspect(e.To, false)
 	case "unlink":
-		delete(o.suspects, e.Path)
+		o.clear(e.Path, e)
 	case "rename":
-		for path := range o.suspects {
-			if rest, moved := strings.CutPrefix(path, e.Path+"/"); moved {
-				delete(o.suspects, path)
+		for _, path := range slices.Collect(maps.Keys(o.suspects)) {
+			if rest, moved := strings.CutPrefix(path, e.Path+"/"); moved && (e.Result == "" || len(o.suspects) < 10*mostFlagged) {
+				o.clear(path, e)
 				o.suspects[e.To+"/"+rest] = true
 			}
 		}
 		o.suspect(e.To, true)
+	}
+}
+
+// clear keeps a suspect that the call may have failed to take away.
+func (o *Obeyed) clear(path string, e *receipt.Event) {
+	if e.Result == "" {
+		delete(o.suspects, path)
 	}
 }
 

@@ -3,11 +3,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -116,6 +118,10 @@ func failing(args []string) {
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(number(args[1]))},
 		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
 	})
+	// Only now, so that the filter did not take no_new_privs, which kvitto must set itself.
+	if id := os.Getenv("DEMOTE_TO"); id != "" {
+		check(errors.Join(syscall.Setgroups(nil), syscall.Setgid(number(id)), syscall.Setuid(number(id))))
+	}
 	check(unix.Exec(args[3], args[3:], os.Environ()))
 }
 

@@ -26,7 +26,7 @@ var scenarios = map[string]func(args []string){
 
 	"loop": loop, "flood": flood, "hog": hog, "spin": spin,
 
-	"failing": failing,
+	"failing": failing, "signals": signals,
 }
 
 func main() {

@@ -28,10 +28,29 @@ func (p *planner) texts() {
 	if p.policy.Net.Mode == profiles.Gateway {
 		p.replace("/etc/resolv.conf", resolver)
 	}
+	if !p.user.Sudo && p.user.UID != 0 {
+		p.ownSSHIncludes()
+	}
 	// A directory service cannot be asked from inside, so its user gets a line in the files.
 	if u := p.user; u.Name != "" && !strings.ContainsAny(u.Name+p.Home, ":\n") {
 		p.addAccount("/etc/passwd", u.UID, fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", u.Name, u.UID, u.GID, p.Home))
 		p.addAccount("/etc/group", u.GID, fmt.Sprintf("%s:x:%d:\n", u.Name, u.GID))
+	}
+}
+
+// ownSSHIncludes shows copies of the files that ssh's system configuration includes. ssh refuses
+// one that belongs to neither root nor the user, and without privilege root's show as nobody's.
+func (p *planner) ownSSHIncludes() {
+	if p.at("/etc/ssh/ssh_config").Kind == Skeleton {
+		return
+	}
+	files, _ := filepath.Glob("/etc/ssh/ssh_config.d/*")
+	for _, file := range append(files, "/etc/crypto-policies/back-ends/openssh.config") {
+		if r, err := resolve(file); err == nil && p.at(r.real).Kind == Bind && !p.at(r.real).Writable {
+			if text, err := os.ReadFile(r.real); err == nil {
+				p.replace(r.real, string(text))
+			}
+		}
 	}
 }
 

@@ -1,0 +1,201 @@
+//go:build linux
+
+// Package attempts observes a run without privilege.
+//
+// A seccomp filter, made from the table of system calls, holds each watched call until its
+// arguments have been read. The call then goes ahead, and its result is never learnt. So every
+// class is partial, with the gap attempts_only. The walls' own filter takes precedence over this
+// one: nothing here can let a refused call through, and none can be seen.
+//
+// The tree is also traced, without stopping at its calls. That shows forks and exits, and lets a
+// call be restarted that a signal interrupts only because it was being held.
+package attempts
+
+import (
+	"errors"
+	"runtime"
+	"slices"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/syscalls"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Name is the observer's name in a receipt.
+const Name = "seccomp"
+
+// blindTo holds in every run.
+var blindTo = map[receipt.Class][]receipt.BlindSpot{
+	receipt.Exec:    {receipt.InProcessCode, receipt.UntracedProcess},
+	receipt.FSWrite: {receipt.OpenDescriptorIO, receipt.MappedWrites, receipt.PassedDescriptor},
+	receipt.FSDeny:  {receipt.MetadataLookups, receipt.UnforeseenRefusal},
+	receipt.FSRead:  {receipt.OpenDescriptorIO, receipt.PassedDescriptor, receipt.MetadataLookups},
+	receipt.Net:     {receipt.OpenDescriptorIO, receipt.PassedDescriptor, receipt.InboundTraffic},
+}
+
+// Config says what to observe and where the events go.
+type Config struct {
+	Journal *receipt.Journal
+	Classes []receipt.Class
+	// Foresee is given each attempt before it goes ahead, and sets Denied if the walls must
+	// refuse it.
+	Foresee func(*receipt.Event)
+	// PromptExecs delivers each exec at once, and not with the next batch.
+	PromptExecs bool
+	// Witness, if set, sees each event before the journal redacts it.
+	Witness func(*receipt.Event)
+}
+
+// Observer watches one run.
+type Observer struct {
+	Config
+	calls  []*syscalls.Call
+	tasks  tasks
+	queue  *queue
+	tracer *tracer
+
+	listener, quit int
+	served         chan error // nil unless the listener is being served
+}
+
+// New enters in the journal what this observer cannot tell.
+func New(c Config) *Observer {
+	for _, class := range c.Classes {
+		if class == receipt.Syscall {
+			c.Journal.GiveUp(class, receipt.NeedsPrivilege)
+		} else if spots, observed := blindTo[class]; observed {
+			c.Journal.AddGap(class, receipt.Gap{Reason: receipt.AttemptsOnly})
+			for _, spot := range append(spots, receipt.ArgumentRace, receipt.DescriptorRace, receipt.SymlinkedName) {
+				c.Journal.Admit(class, spot)
+			}
+		}
+	}
+	return &Observer{Config: c, calls: syscalls.Native(), tasks: tasks{known: map[int]*task{}}}
+}
+
+func (o *Observer) on(class receipt.Class) bool { return slices.Contains(o.Classes, class) }
+
+// Listen takes over the listener of [Observer.Filter]. init is the host's id of the sandbox's init.
+func (o *Observer) Listen(listener, init int) (err error) {
+	// From Linux 6.6 on, a held call hands its processor straight to the reader, and back.
+	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
+	if o.tasks.depth, err = namespaceDepth(init); err == nil {
+		o.quit, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
+	}
+	if err != nil {
+		_ = unix.Close(listener)
+		return receipt.Errorf("observer", "cannot observe: %w", err).WithHint("mount /proc, or run unobserved with --observe none")
+	}
+	o.listener, o.queue, o.served = listener, newQueue(&o.Config), make(chan error, 1)
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		// Once the listener is closed, a watched call fails. None goes ahead unseen.
+		o.served <- errors.Join(o.serve(), unix.Close(o.listener))
+	}()
+	return nil
+}
+
+// notification is struct seccomp_notif, and response struct seccomp_notif_resp.
+type (
+	notification struct {
+		id         uint64
+		tid, flags uint32
+		site
+	}
+	response struct {
+		id           uint64
+		value        int64
+		errno, flags uint32
+	}
+	// site is struct seccomp_data.
+	site struct {
+		nr   int32
+		arch uint32
+		ip   uint64
+		args [6]uint64
+	}
+)
+
+func (o *Observer) ioctl(request uintptr, arg unsafe.Pointer) unix.Errno {
+	for {
+		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(o.listener), request, uintptr(arg)); errno != unix.EINTR {
+			return errno
+		}
+	}
+}
+
+// serve returns when no process has the filter any more, or at [Observer.Close].
+func (o *Observer) serve() error {
+	waits := []unix.PollFd{{Fd: int32(o.listener), Events: unix.POLLIN}, {Fd: int32(o.quit), Events: unix.POLLIN}}
+	c := &call{Observer: o}
+	for {
+		// Older kernels would wait in the ioctl for good.
+		if _, err := unix.Poll(waits, -1); errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil || waits[1].Revents != 0 || waits[0].Revents&unix.POLLHUP != 0 {
+			return err
+		}
+		c.notification = notification{}
+		errno := o.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification))
+		if errno == 0 {
+			errno = o.answer(c)
+		}
+		// ENOENT says that the call was given up, and so never ran.
+		if errno != 0 && errno != unix.ENOENT {
+			return errno
+		}
+	}
+}
+
+func (o *Observer) answer(c *call) unix.Errno {
+	c.read()
+	if o.tracer == nil && c.watch.Form == syscalls.Execute {
+		o.tracer = startTracer(o, int(c.tid))
+	}
+	// The lock keeps the process's exit from reaching the journal first. That the answer is taken
+	// also proves that the id was the caller's all along.
+	o.queue.lock()
+	defer o.queue.unlock()
+	errno := o.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response{id: c.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}))
+	if errno == 0 {
+		o.queue.add(c.found...)
+	}
+	return errno
+}
+
+// Finish gives the journal each class's total. The tree must be dead, or else the caller must
+// enter that as a gap.
+func (o *Observer) Finish() {
+	if o.served == nil {
+		return
+	}
+	failed := o.Close() != nil
+	for class := range blindTo {
+		if o.on(class) && failed {
+			o.Journal.AddGap(class, receipt.Gap{Reason: receipt.ProbeDetached})
+		} else if o.on(class) {
+			o.Journal.Saw(class, o.queue.seen[class])
+		}
+	}
+}
+
+// Close stops listening, and journals what is left.
+func (o *Observer) Close() error {
+	if o.served == nil {
+		return nil
+	}
+	_, _ = unix.Write(o.quit, []byte{7: 1}) // any number but 0, which an empty counter has room for
+	err := errors.Join(<-o.served, unix.Close(o.quit))
+	if o.served = nil; o.tracer != nil {
+		select {
+		case <-o.tracer.done:
+		case <-time.After(time.Second): // the tree is not dead
+		}
+	}
+	o.queue.close()
+	return err
+}

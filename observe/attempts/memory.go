@@ -1,0 +1,147 @@
+//go:build linux
+
+package attempts
+
+import (
+	"bytes"
+	"encoding/binary"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// No page is smaller, and a read that crosses into an unmapped one fails.
+	page     = 4096
+	mostPath = unix.PathMax
+	mostArgv = 256 << 10
+	// cutMark stands for the unknown beginning of a path.
+	cutMark = "..."
+)
+
+// memory fills the buffer from the caller's memory, and reports whether it could.
+func (c *call) memory(address uint64, into []byte) bool {
+	if len(into) == 0 {
+		return true
+	}
+	local := [1]unix.Iovec{{Base: &into[0], Len: uint64(len(into))}}
+	remote := [1]unix.RemoteIovec{{Base: uintptr(address), Len: len(into)}}
+	n, err := unix.ProcessVMReadv(int(c.tid), local[:], remote[:], 0)
+	return err == nil && n == len(into)
+}
+
+func (c *call) word(address uint64) (value uint64, ok bool) {
+	ok = c.memory(address, c.scratch[:8])
+	return binary.NativeEndian.Uint64(c.scratch[:]), ok
+}
+
+// place is what a call says about one file or text.
+type place struct {
+	path, object string
+	cut, unknown bool
+}
+
+// text reads a C string of at most so many bytes.
+func (c *call) text(address uint64, most int) place {
+	var text []byte
+	for size := uint64(256); len(text) < most; size = page { // most names are short
+		part := c.scratch[:min(size, page-address%page)]
+		if !c.memory(address, part) {
+			return place{unknown: true}
+		}
+		part, _, ends := bytes.Cut(part, []byte{0})
+		if ends && text == nil && len(part) <= most {
+			return place{path: string(part)}
+		} else if text = append(text, part...); ends && len(text) <= most {
+			return place{path: string(text)}
+		}
+		address += uint64(len(part))
+	}
+	return place{path: string(text[:most]), cut: true}
+}
+
+// arguments reads an argv.
+func (c *call) arguments(list uint64) (argv []string, p place) {
+	for room := mostArgv; list != 0 && !p.cut; list += 8 {
+		address, ok := c.word(list)
+		if !ok || address == 0 {
+			return argv, place{unknown: !ok}
+		}
+		if p = c.text(address, room); p.unknown {
+			break
+		}
+		argv, room = append(argv, p.path), max(room-len(p.path)-1, 0)
+	}
+	return argv, p
+}
+
+// descriptor returns the file behind one of the caller's descriptors, or its working directory.
+func (c *call) descriptor(fd int32) place {
+	link := "/proc/" + strconv.Itoa(int(c.tid)) + "/cwd"
+	if fd != unix.AT_FDCWD {
+		link = link[:len(link)-len("cwd")] + "fd/" + strconv.Itoa(int(fd))
+	}
+	n, err := unix.Readlink(link, c.scratch[:])
+	if err != nil {
+		// It is closed, too deep, or belongs to a process that is not dumpable.
+		return place{path: cutMark, cut: true}
+	}
+	target := string(c.scratch[:n])
+	if kind, _, _ := strings.Cut(target, ":"); target[0] != '/' {
+		if kind != "pipe" && kind != "socket" {
+			kind = "anonymous"
+		}
+		return place{path: "/proc/self/fd/" + strconv.Itoa(int(fd)), object: kind}
+	}
+	var stat unix.Stat_t
+	path, marked := strings.CutSuffix(target, " (deleted)")
+	switch {
+	case !marked || unix.Stat(link, &stat) != nil || stat.Nlink > 0:
+		return place{path: target}
+	case strings.HasPrefix(path, "/memfd:"):
+		return place{path: path, object: "memfd"}
+	}
+	return place{path: path, object: "unlinked"}
+}
+
+// name reads a path, and joins it to its directory.
+func (c *call) name(dir int32, address uint64) place {
+	name := c.text(address, mostPath)
+	if name.unknown {
+		return name
+	}
+	p := c.join(dir, name.path)
+	p.cut = p.cut || name.cut
+	return p
+}
+
+func (c *call) join(dir int32, name string) (p place) {
+	for _, descriptors := range [...]string{"/proc/self/fd/", "/proc/thread-self/fd/", "/dev/fd/"} {
+		if rest, viaFD := strings.CutPrefix(name, descriptors); viaFD {
+			number, rest, _ := strings.Cut(rest, "/")
+			if fd, err := strconv.ParseUint(number, 10, 31); err == nil {
+				dir, name = int32(fd), strings.TrimLeft(rest, "/")
+			}
+		}
+	}
+	if !strings.HasPrefix(name, "/") {
+		p = c.descriptor(dir)
+	}
+	// The kernel's part of the path holds no symbolic link, so ".." undoes a component of
+	// it. After a component of the caller's, which may be a link, it does not.
+	path, resolved := append(c.scratch[:0], strings.TrimSuffix(p.path, "/")...), !p.cut
+	for component := range strings.SplitSeq(name, "/") {
+		switch {
+		case component == "" || component == ".":
+		case component == ".." && resolved:
+			path, p.object = path[:max(bytes.LastIndexByte(path, '/'), 0)], ""
+		default:
+			path, resolved = append(append(path, '/'), component...), false
+		}
+	}
+	if p.path = string(path); p.path == "" {
+		p.path = "/"
+	}
+	return p
+}

@@ -1,0 +1,128 @@
+//go:build linux
+
+package attempts
+
+import (
+	"sync"
+	"time"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const (
+	// lookEvery bounds how long an event waits in the queue and the journal's buffer.
+	lookEvery = 50 * time.Millisecond
+	// The journal is woken at a weight of wakeAt, and at fullAt the tree waits for it.
+	wakeAt, fullAt = 64 << 10, 4 << 20
+)
+
+// finding is an event, and what is to become of it.
+type finding struct {
+	receipt.Event
+	filtered bool
+	nameless bool // what it named could not be read
+}
+
+// weight is roughly its size in memory.
+func (f *finding) weight() int {
+	n := 512 + len(f.Path) + len(f.To) + len(f.Target) + len(f.Cwd)
+	for _, arg := range f.Argv {
+		n += 16 + len(arg)
+	}
+	return n
+}
+
+// queue journals on a goroutine of its own, so that no held call waits for that.
+type queue struct {
+	*Config
+	wake, done chan struct{}
+
+	mu      sync.Mutex
+	room    sync.Cond
+	waiting []finding
+	weight  int
+	closed  bool
+	seen    map[receipt.Class]uint64
+}
+
+func newQueue(c *Config) *queue {
+	q := &queue{Config: c, wake: make(chan struct{}, 1), done: make(chan struct{}), seen: map[receipt.Class]uint64{}}
+	q.room.L = &q.mu
+	go q.run()
+	return q
+}
+
+// lock waits until there is room.
+func (q *queue) lock() {
+	for q.mu.Lock(); q.weight >= fullAt; {
+		q.room.Wait()
+	}
+}
+
+func (q *queue) unlock() { q.mu.Unlock() }
+
+// add needs the lock.
+func (q *queue) add(found ...finding) {
+	for i := 0; i < len(found) && !q.closed; i++ {
+		f := &found[i]
+		q.seen[f.Class]++
+		if q.waiting, q.weight = append(q.waiting, *f), q.weight+f.weight(); q.weight >= wakeAt || q.PromptExecs && f.Op == "exec" {
+			q.nudge()
+		}
+	}
+}
+
+func (q *queue) nudge() {
+	select {
+	case q.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (q *queue) run() {
+	defer close(q.done)
+	ticker := time.NewTicker(lookEvery)
+	defer ticker.Stop()
+	var batch []finding
+	for last := false; !last; {
+		due := false
+		select {
+		case <-q.wake:
+		case <-ticker.C:
+			due = true
+		}
+		q.mu.Lock()
+		batch, q.waiting, q.weight, last = q.waiting, batch[:0], 0, q.closed
+		q.mu.Unlock()
+		q.room.Broadcast()
+		for i := range batch {
+			q.deliver(&batch[i])
+		}
+		if clear(batch); due {
+			q.Journal.Flush()
+		}
+	}
+}
+
+func (q *queue) deliver(f *finding) {
+	if f.filtered {
+		q.Journal.Filter(f.Class)
+		return
+	}
+	if f.nameless {
+		when := f.Time.UTC()
+		q.Journal.AddGap(f.Class, receipt.Gap{Reason: receipt.NameUnreadable, Count: new(uint64(1)), From: &when, To: &when})
+	}
+	if q.Witness != nil {
+		q.Witness(&f.Event)
+	}
+	q.Journal.Append(&f.Event)
+}
+
+func (q *queue) close() {
+	q.mu.Lock()
+	q.closed = true
+	q.mu.Unlock()
+	q.nudge()
+	<-q.done
+}
