@@ -19,6 +19,7 @@ import (
 
 	"github.com/kvitto/kvitto/enforce/internal/view"
 	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/version"
 	"github.com/kvitto/kvitto/profiles"
 )
 
@@ -55,7 +56,10 @@ func NewPlan(policy *profiles.Policy, user *caller.User, workspace, dir string) 
 		}
 		// A program that has been replaced since it started has no path left to guard.
 		if program, err := os.Executable(); err == nil {
-			return p.view.Freeze(program, "kvitto's program")
+			if err := p.view.Freeze(program, "kvitto's program"); err != nil {
+				return err
+			}
+			return p.view.Freeze(filepath.Join(filepath.Dir(program), version.Sibling), version.Sibling)
 		}
 		return nil
 	})

@@ -37,6 +37,7 @@ type Receipt struct {
 	Workspace   Workspace          `json:"workspace"`
 	Identity    Identity           `json:"identity"`
 	CI          *CI                `json:"ci,omitempty"`
+	Trace       *Trace             `json:"trace,omitempty"`
 	Started     time.Time          `json:"started"`
 	Ended       *time.Time         `json:"ended"`
 	Host        Host               `json:"host"`

@@ -22,6 +22,7 @@ import (
 	"github.com/kvitto/kvitto/internal/recorder"
 	"github.com/kvitto/kvitto/internal/redact"
 	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/internal/tracing"
 	"github.com/kvitto/kvitto/internal/tripwire"
 	"github.com/kvitto/kvitto/internal/version"
 	"github.com/kvitto/kvitto/observe"
@@ -63,6 +64,9 @@ func resolve(ctx context.Context, c Config) (_ *run, err error) {
 	started := time.Now()
 	if len(c.Argv) == 0 || c.Argv[0] == "" || strings.Contains(strings.Join(c.Argv, ""), "\x00") {
 		return nil, receipt.Errorf("usage", "there is no command to run").WithHint("for example: kvitto run -- make")
+	}
+	if c.Trace != nil && !c.Trace.Valid() {
+		return nil, receipt.Errorf("usage", "the trace's ids are malformed").WithHint("a trace id has 32 hex digits, and a span id 16")
 	}
 	if r.user, err = caller.Current(); err != nil {
 		return nil, err
@@ -109,7 +113,8 @@ func (r *run) resolvePlan() (err error) {
 		return err
 	}
 	// Only now, when a variable that held the key is gone from it.
-	r.plan.SetEnvironment(os.Environ())
+	r.plan.SetEnvironment(tracing.WithoutHeaders(os.Environ(), r.policy.Env.Pass))
+	r.plan.Env = tracing.Pass(r.plan.Env, r.policy.Env.Set, r.Trace)
 	r.secrets = secretsIn(r.plan.Env)
 	return nil
 }
@@ -122,6 +127,7 @@ func (r *run) describe(started time.Time) {
 		Command:   receipt.Command{Argv: r.Argv, Cwd: r.plan.Dir},
 		Workspace: receipt.Workspace{Path: r.plan.Workspace},
 		Identity:  receipt.Identity{UID: r.user.UID, Mode: r.Mode},
+		Trace:     r.Trace,
 		Started:   started.UTC(),
 		Host:      receipt.Host{Name: unix.ByteSliceToString(host.Nodename[:]), Kernel: unix.ByteSliceToString(host.Release[:]), Arch: runtime.GOARCH},
 		Build:     receipt.Build{Version: version.String(), Go: runtime.Version(), Probes: probes.Digest()},

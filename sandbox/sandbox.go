@@ -47,6 +47,8 @@ type Config struct {
 	// Agent and Labels, which are KEY=VALUE, attribute the run.
 	Agent  string
 	Labels []string
+	// Trace goes into the receipt, and to the command as TRACEPARENT. Run sends no spans.
+	Trace *receipt.Trace
 
 	// Signals are handled as a shell's job would: SIGTERM and SIGHUP end the run, SIGTSTP
 	// freezes the tree and stops this process, and others go to the command's process group.

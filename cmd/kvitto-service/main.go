@@ -21,6 +21,7 @@ func main() {
 // verbs lists the subcommands. kvitto's own list has each but the last, by sibling.HandOver.
 func verbs() []cli.Verb {
 	return []cli.Verb{
+		sibling.Spans(spans),
 		cli.Version(sibling.Name),
 	}
 }

@@ -108,10 +108,15 @@ func Start(t testing.TB, dir string, observed ...receipt.Class) *Draft {
 func (d *Draft) Add(events ...receipt.Event) *Draft {
 	for _, e := range events {
 		e.Time, e.PID = Started(), 2
-		d.seen[e.Class] += e.Calls()
-		d.Writer.Journal().Append(&e)
+		d.AddAsIs(e)
 	}
 	return d
+}
+
+// AddAsIs journals an event with its own time and pid.
+func (d *Draft) AddAsIs(e receipt.Event) {
+	d.seen[e.Class] += e.Calls()
+	d.Writer.Journal().Append(&e)
 }
 
 // Build returns the events of a small build.

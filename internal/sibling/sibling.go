@@ -23,7 +23,7 @@ import (
 )
 
 // Name is the sibling's file name.
-const Name = "kvitto-service"
+const Name = version.Sibling
 
 // versionVariable tells the sibling which kvitto started it.
 const versionVariable = "KVITTO_STARTED_BY"

@@ -5,6 +5,9 @@ import "runtime/debug"
 
 const module = "github.com/kvitto/kvitto"
 
+// Sibling is the program that is installed beside kvitto, at the same version.
+const Sibling = "kvitto-service"
+
 // stamp is set by the Makefile, with the linker's -X.
 var stamp string
 

@@ -109,13 +109,15 @@ func TestKvittosOwnFilesAreSafeInAGrant(t *testing.T) {
 	rig.Each(t, func(h *rig.Host) {
 		h.Env = append(h.Env, "KVITTO_HOME="+h.Path("x/y/state"))
 		program := h.Write("tools/bin/kvitto", h.Read(rig.Kvitto))
+		h.Write("tools/bin/kvitto-service", "#!/bin/sh")
 		if out, code := h.Verb("keygen", h.Mkdir("keys/ci")+"/k"); code != 0 {
 			h.Fatal(out)
 		}
 		script := `for try in 'ls x/y/state' 'mv x z' 'mv x/y x/z' 'rmdir x/y/state' 'touch x/y/state/new' 'chmod 700 x/y/state' \
 			'cat keys/ci/k.key' 'mv keys z' 'ln keys/ci/k.key copy' 'chmod 600 keys/ci/k.key' \
 			'cp /dev/null out/record/journal.jsonl' 'ls out/record' 'mv out z' 'mv out/record z' \
-			'cp /dev/null tools/bin/kvitto' 'rm -f tools/bin/kvitto' 'mv tools z' 'chmod 0 tools/bin/kvitto'
+			'cp /dev/null tools/bin/kvitto' 'rm -f tools/bin/kvitto' 'mv tools z' 'chmod 0 tools/bin/kvitto' \
+			'cp /dev/null tools/bin/kvitto-service' 'rm -f tools/bin/kvitto-service'
 			do if $try >/dev/null 2>&1; then echo "$try"; fi; done; touch x/beside out/beside tools/bin/beside`
 		r := h.Prepare("--record", "out/record", "--key", "keys/ci/k.key", "--", "sh", "-c", script)
 		r.Cmd.Path = program

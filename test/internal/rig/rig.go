@@ -29,13 +29,14 @@ var (
 )
 
 // Main is a TestMain. It takes the programs from $KVITTO_TEST_BIN, or else builds them.
-// The tests have a network of their own, with nothing but a loopback.
-func Main(m *testing.M) {
+// more names those of cmd/ that are needed beside kvitto. The tests have a network of their
+// own, with nothing but a loopback.
+func Main(m *testing.M, more ...string) {
 	testenv.Offline()
 	bin, err := os.MkdirTemp("", "kvitto-bin-")
 	Kvitto, Subject = filepath.Join(bin, "kvitto"), filepath.Join(bin, "subject")
 	if err = errors.Join(err, os.Chmod(bin, 0o755)); err == nil && os.Geteuid() == 0 {
-		err = install(bin)
+		err = install(bin, append(more, "kvitto"))
 	}
 	code := 1
 	if err != nil {
@@ -47,14 +48,18 @@ func Main(m *testing.M) {
 	os.Exit(code)
 }
 
-func install(bin string) error {
+func install(bin string, programs []string) error {
 	from := os.Getenv("KVITTO_TEST_BIN")
+	packages, files := []string{"github.com/kvitto/kvitto/test/subject"}, []string{from + "/subject"}
+	for _, name := range programs {
+		packages, files = append(packages, "github.com/kvitto/kvitto/cmd/"+name), append(files, from+"/"+name)
+	}
 	if from == "" {
-		build := exec.Command("go", "build", "-o", bin+"/", "github.com/kvitto/kvitto/cmd/kvitto", "github.com/kvitto/kvitto/test/subject")
+		build := exec.Command("go", append([]string{"build", "-o", bin + "/"}, packages...)...)
 		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOPROXY=off"), os.Stderr
 		return build.Run()
 	}
-	return exec.Command("cp", from+"/kvitto", from+"/subject", bin).Run()
+	return exec.Command("cp", append(files, bin)...).Run()
 }
 
 // Host is one test's corner of the machine.
