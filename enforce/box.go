@@ -3,7 +3,6 @@
 package enforce
 
 import (
-	"encoding/gob"
 	"errors"
 	"io"
 	"math"
@@ -16,6 +15,7 @@ import (
 	"github.com/kvitto/kvitto/enforce/internal/filter"
 	"github.com/kvitto/kvitto/enforce/internal/inside"
 	"github.com/kvitto/kvitto/enforce/internal/stdio"
+	"github.com/kvitto/kvitto/enforce/internal/wire"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -31,8 +31,7 @@ type Box struct {
 	nest    *cgroup.Group // the same, if the init can be born in it
 	streams *stdio.Streams
 	init    *initProcess
-	orders  *gob.Encoder
-	reports *gob.Decoder
+	wire    *wire.Conn // to the init
 	link    *Link
 	storage *os.File
 	full    bool // the storage was seen full
@@ -56,6 +55,8 @@ type Command struct {
 	// Notify, if set, is a second seccomp filter, whose listener is [Walls.Listener]. What
 	// the walls' own filter refuses never reaches it, so no answer can let such a call through.
 	Notify []unix.SockFilter
+	// Meanwhile, if set, is called while the init builds the walls.
+	Meanwhile func()
 }
 
 // Walls is what [Box.Raise] confirmed.
@@ -93,7 +94,7 @@ func (b *Box) raise(c Command) (_ *Walls, err error) {
 	if err != nil {
 		return nil, err
 	}
-	b.orders, b.reports = gob.NewEncoder(b.init.control), gob.NewDecoder(b.init.control)
+	b.wire = wire.New(b.init.control)
 	// Before the init has its orders: without them it mounts nothing.
 	namespaces, err := b.init.confirmNamespaces(hostNetwork)
 	if err != nil {
@@ -107,7 +108,7 @@ func (b *Box) raise(c Command) (_ *Walls, err error) {
 	if err := b.place(spec); err != nil {
 		return nil, err
 	}
-	ready, err := b.handshake(spec)
+	ready, err := b.handshake(spec, c.Meanwhile)
 	if err != nil {
 		return nil, err
 	}
@@ -157,9 +158,12 @@ func (b *Box) place(spec *inside.Spec) error {
 	return b.group.Admit(b.init.pid)
 }
 
-func (b *Box) handshake(spec *inside.Spec) (ready inside.Ready, err error) {
-	if err = b.orders.Encode(spec); err == nil {
-		err = b.reports.Decode(&ready)
+func (b *Box) handshake(spec *inside.Spec, meanwhile func()) (ready inside.Ready, err error) {
+	if err = b.wire.Send(spec); err == nil {
+		if meanwhile != nil {
+			meanwhile()
+		}
+		err = b.wire.Receive(&ready)
 	}
 	if err != nil {
 		return ready, receipt.Errorf("init", "the sandbox's init ended before it was ready: %w", err).

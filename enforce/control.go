@@ -21,7 +21,7 @@ func (b *Box) Start() (ended, stopped <-chan struct{}) {
 	b.order(inside.Order{Start: true})
 	go func() {
 		defer close(b.ended)
-		for report := new(inside.Report); b.end == nil && b.reports.Decode(report) == nil; report = new(inside.Report) {
+		for report := new(inside.Report); b.end == nil && b.wire.Receive(report) == nil; report = new(inside.Report) {
 			if report.ExecError != 0 || !report.Status.Stopped() {
 				b.end = report
 			} else if terminal != nil && terminal.Foreground() && len(b.stopped) == 0 {
@@ -34,7 +34,7 @@ func (b *Box) Start() (ended, stopped <-chan struct{}) {
 }
 
 // order ignores a failure, which means that the init has ended and its tree with it.
-func (b *Box) order(o inside.Order) { _ = b.orders.Encode(o) }
+func (b *Box) order(o inside.Order) { _ = b.wire.Send(o) }
 
 // Signal sends a signal to the command's process group, as a terminal would.
 func (b *Box) Signal(s unix.Signal) {

@@ -21,6 +21,9 @@ const canaryWait = 2 * time.Second
 // fails. The init must be idle. ipv6 says whether it could make an IPv6 socket, and
 // storage is the device of the sandbox's own storage.
 func (o *Observer) Confirm(ipv6 bool, storage uint64) error {
+	if err := o.mapRing(); err != nil {
+		return err
+	}
 	var silent []probes.Hook
 	o.each(func(_ probes.Class, c classFacts) { silent = append(silent, c.hooks...) })
 	fired := func(hooks ...probes.Hook) {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cilium/ebpf/ringbuf"
@@ -41,6 +42,8 @@ type Config struct {
 	CgroupFD int
 	// Buffer is the size of the ring in bytes, a power of two.
 	Buffer uint32
+	// Prepared, if set, is what [Prepare] returned for that size.
+	Prepared *Preparation
 	// Pause freezes the cgroup while the reader catches up.
 	Pause bool
 	// Explain is given each failed call and may set its Denied. For one in fs.deny it
@@ -69,6 +72,7 @@ type Observer struct {
 	kernel  kernelSide
 	ring    *ringbuf.Reader
 	brake   *brake
+	mapRing func() error // fills in those two, once
 	decoder decoder
 	drained chan struct{} // closed when the reader has ended; nil before it starts
 	// reported is how much of each loss counter is already in the journal.
@@ -80,6 +84,12 @@ func Supported() error { return loader.Supported() }
 
 // Forget frees what the probes hold for cgroups whose supervisor died.
 func Forget(cgroups []uint64) error { return loader.Forget(cgroups) }
+
+// Preparation is a head start for [Start]. It must be discarded if Start does not get it.
+type Preparation = loader.Preparation
+
+// Prepare begins to load the probes and to make a ring, and returns at once.
+func Prepare(buffer uint32) *Preparation { return loader.Prepare(buffer) }
 
 // Start attaches the probes to the cgroup.
 func Start(c Config) (*Observer, error) {
@@ -95,20 +105,29 @@ func Start(c Config) (*Observer, error) {
 			settings.Classes |= 1 << class
 		}
 	}
-	run, err := loader.Attach(c.CgroupFD, c.Buffer, settings)
+	if c.Prepared == nil {
+		c.Prepared = Prepare(c.Buffer)
+	}
+	run, err := c.Prepared.Attach(c.CgroupFD, settings)
 	if err != nil {
 		return nil, err
 	}
 	o := &Observer{Config: c, kernel: run, decoder: newDecoder()}
-	if o.ring, err = ringbuf.NewReader(run.Ring); err == nil && c.Pause {
-		o.brake, err = startBrake(run.Ring.FD(), c.CgroupFD, uint64(settings.BrakeAt))
-	}
-	if err != nil {
-		_ = o.Close() // the first error is the cause
-		return nil, receipt.Errorf("observer", "cannot read the probes' ring: %w", err).WithHint("try a smaller --buffer")
-	}
+	o.mapRing = sync.OnceValue(func() (err error) {
+		if o.ring, err = ringbuf.NewReader(run.Ring); err == nil && c.Pause {
+			o.brake, err = startBrake(run.Ring.FD(), c.CgroupFD, uint64(settings.BrakeAt))
+		}
+		if err != nil {
+			return receipt.Errorf("observer", "cannot read the probes' ring: %w", err).WithHint("try a smaller --buffer")
+		}
+		return nil
+	})
 	return o, nil
 }
+
+// MapRing does ahead the part of [Observer.Confirm] that needs nothing of the init. It is best
+// called after the init has been forked, which would otherwise copy the mapping.
+func (o *Observer) MapRing() { _ = o.mapRing() } // Confirm returns the error
 
 // read journals records until the ring is flushed or closed.
 func (o *Observer) read() {

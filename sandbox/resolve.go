@@ -50,6 +50,7 @@ type run struct {
 	rules    *tripwire.Commands
 	obeyed   *tripwire.Obeyed
 	box      *enforce.Box
+	probes   *observe.Preparation // nil unless this process observes with eBPF
 	observer *observe.Observer
 	recorder *recorder.Session // nil in the other modes
 
@@ -83,9 +84,13 @@ func resolve(ctx context.Context, c Config) (_ *run, err error) {
 	if err := r.chooseMode(); err != nil {
 		return nil, err
 	}
+	if r.Mode == RootMode && len(r.kernelClasses()) > 0 {
+		r.probes = observe.Prepare(uint32(r.policy.Observe.Buffer))
+	}
 	defer func() {
 		if err != nil {
 			r.hangUp()
+			_ = r.discardProbes() // the first error is the cause
 		}
 	}()
 	if err := r.user.Do(r.resolvePlan); err != nil {
@@ -212,6 +217,13 @@ func secretsIn(env []string) (values []string) {
 		}
 	}
 	return values
+}
+
+func (r *run) discardProbes() error {
+	if r.probes == nil {
+		return nil
+	}
+	return r.probes.Discard()
 }
 
 // discard takes away a record that no run came of.

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/kvitto/kvitto/observe"
@@ -147,13 +148,16 @@ func (r *run) release() (err error) {
 	if r.gateway != nil {
 		r.gateway.Stop()
 	}
+	var unmapping sync.WaitGroup // of the ring, which takes as long as all the rest
+	var observing error
 	if r.observer != nil {
-		err = r.observer.Close()
+		unmapping.Go(func() { observing = r.observer.Close() })
 	}
 	if r.box != nil {
-		err = errors.Join(err, r.box.Close())
+		err = r.box.Close()
 	}
-	return err
+	unmapping.Wait()
+	return errors.Join(observing, err, r.discardProbes())
 }
 
 // seal closes the ledgers, holds them against what was required, and signs.

@@ -52,7 +52,7 @@ func (r *run) observe() (err error) {
 	}
 	r.observer, err = observe.Start(observe.Config{
 		Journal: r.record.Journal(), Classes: o.Classes, CgroupFD: r.box.CgroupFD(),
-		Buffer: uint32(o.Buffer), Pause: o.OnOverflow == profiles.Pause, PromptExecs: len(r.policy.Commands.Deny) > 0,
+		Buffer: uint32(o.Buffer), Prepared: r.probes, Pause: o.OnOverflow == profiles.Pause, PromptExecs: len(r.policy.Commands.Deny) > 0,
 		Explain: r.plan.Explain, Witness: r.witness,
 	})
 	return err
@@ -73,7 +73,7 @@ func (r *run) witness(e *receipt.Event) {
 
 // raise has the walls built and tested, and the probes proven by the init's canary.
 func (r *run) raise() error {
-	command := enforce.Command{Argv: r.Argv, Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr}
+	command := enforce.Command{Argv: r.Argv, Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr, Meanwhile: r.meanwhile}
 	command.SocketCanary = slices.Contains(r.policy.Observe.Classes, receipt.Net)
 	for i, name := range []string{receipt.StdoutFile, receipt.StderrFile} {
 		if !r.Capture {
@@ -107,6 +107,15 @@ func (r *run) raise() error {
 	r.receipt.Applied, r.receipt.Containment = walls.Applied, walls.Containment
 	r.receipt.Outcome.Kind = receipt.UnknownOutcome
 	return nil
+}
+
+// meanwhile uses the time in which the init builds the walls.
+func (r *run) meanwhile() {
+	if r.observer != nil {
+		r.observer.MapRing()
+	}
+	// The first encoding of a type takes several times as long as the later ones.
+	_, _ = r.receipt.Marshal()
 }
 
 // announce writes the receipt as running, so that no command runs without a trace.

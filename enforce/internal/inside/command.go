@@ -19,7 +19,7 @@ func (p *process) runCommand(started chan<- int) {
 	command, err := p.spawn()
 	if err != nil {
 		errno, _ := errors.AsType[unix.Errno](err)
-		_ = p.reports.Encode(Report{ExecError: max(errno, 1)}) // if this fails, no one is listening
+		_ = p.supervisor.Send(Report{ExecError: max(errno, 1)}) // if this fails, no one is listening
 		os.Exit(0)
 	}
 	started <- command
@@ -27,7 +27,7 @@ func (p *process) runCommand(started chan<- int) {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, unix.WALL|unix.WUNTRACED, nil)
 		if pid == command && (!status.Stopped() || !p.hold.caused(command)) {
-			_ = p.reports.Encode(Report{Status: status})
+			_ = p.supervisor.Send(Report{Status: status})
 		}
 		if pid == command && !status.Stopped() && !p.linger.Load() || err != nil && !errors.Is(err, unix.EINTR) {
 			os.Exit(0)

@@ -3,7 +3,6 @@
 package inside
 
 import (
-	"encoding/gob"
 	"os"
 	"runtime"
 	"sync"
@@ -14,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/enforce/internal/wire"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -25,21 +25,19 @@ func init() {
 }
 
 type process struct {
-	spec    Spec
-	orders  *gob.Decoder
-	reports *gob.Encoder
-	storage int // a directory that no Landlock rule covers
-	linger  atomic.Bool
-	hold    hold
+	spec       Spec
+	supervisor *wire.Conn
+	storage    int // a directory that no Landlock rule covers
+	linger     atomic.Bool
+	hold       hold
 }
 
 // serve returns only if the supervisor is gone or the sandbox cannot be made. It runs on
 // the main thread, which keeps its rights and so stays out of the command's reach.
 func serve() {
-	control := os.NewFile(ControlFD, "control")
-	p := &process{orders: gob.NewDecoder(control), reports: gob.NewEncoder(control)}
+	p := &process{supervisor: wire.New(os.NewFile(ControlFD, "control"))}
 	spareThreads(3)
-	if p.orders.Decode(&p.spec) != nil {
+	if p.supervisor.Receive(&p.spec) != nil {
 		return
 	}
 	if p.spec.Moved {
@@ -67,7 +65,7 @@ func serve() {
 		e := receipt.AsError(err)
 		ready.Failure = &Failure{e.Code, e.Message, e.Hint}
 	}
-	if p.reports.Encode(ready) != nil || err != nil {
+	if p.supervisor.Send(ready) != nil || err != nil {
 		return
 	}
 	p.obey(start, started)
@@ -111,7 +109,7 @@ func (p *process) obey(start chan<- struct{}, started <-chan int) {
 	command := 0
 	for {
 		var order Order
-		if p.orders.Decode(&order) != nil {
+		if p.supervisor.Receive(&order) != nil {
 			return
 		}
 		if order.Linger {
