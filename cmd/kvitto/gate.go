@@ -10,14 +10,16 @@ import (
 
 	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/gate"
+	"github.com/kvitto/kvitto/internal/keys"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/receipt"
 )
 
 type gateFlags struct {
-	require, rules, commits []string
-	format                  string
-	warnOnly                bool
+	require, rules, commits, recorders []string
+	keys                               *[]string
+	format                             string
+	warnOnly, witnessed                bool
 }
 
 func gateVerb() cli.Verb {
@@ -28,14 +30,16 @@ func gateVerb() cli.Verb {
 		Examples: []string{"kvitto gate last", `kvitto gate record.zip --key ci.pub --rules gate.toml --commit "$GITHUB_SHA" --format github`},
 		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f gateFlags
-			sources := cli.TrustFlag(flags)
+			f.keys = cli.TrustFlag(flags)
 			flags.StringSliceVar(&f.require, "require", nil, "the classes in `LIST` must be complete too")
 			flags.StringArrayVar(&f.rules, "rules", nil, "read more rules, and waivers, from `FILE`")
 			flags.StringArrayVar(&f.commits, "commit", nil, "the workspace must have been at the commit `SHA`")
+			flags.BoolVar(&f.witnessed, "witnessed", false, "a recorder must have seen for itself what the rules rest on")
+			flags.StringArrayVar(&f.recorders, "recorder-key", nil, "trust the public key in `PUB` as a recorder's; repeatable")
 			flags.StringVar(&f.format, "format", "text", "write `F`: text, json, junit, sarif or github")
 			flags.BoolVar(&f.warnOnly, "warn-only", false, "report broken rules and exit 0; a record that does not verify still fails")
 			return func(runs []string) error {
-				return cli.WithTrust(runs, *sources, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
+				return cli.WithTrust(runs, *f.keys, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
 					return f.judge(runs, dirs, trusted)
 				})
 			}
@@ -54,6 +58,7 @@ func (f *gateFlags) load() (rules *gate.Rules, err error) {
 			return nil, err
 		}
 	}
+	rules.Witnessed = rules.Witnessed || f.witnessed
 	var commit *string
 	if len(f.commits) == 1 {
 		commit = &f.commits[0]
@@ -62,6 +67,13 @@ func (f *gateFlags) load() (rules *gate.Rules, err error) {
 		f.require[i] = strings.TrimSpace(name)
 	}
 	return rules, rules.Ask(f.require, commit)
+}
+
+func (f *gateFlags) recorderKeys() ([]*ecdsa.PublicKey, error) {
+	if len(f.recorders) > 0 {
+		return keys.Public(f.recorders...)
+	}
+	return state.HostRecorder().Keys()
 }
 
 func (f *gateFlags) judge(runs []string, dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
@@ -73,7 +85,17 @@ func (f *gateFlags) judge(runs []string, dirs state.Dirs, trusted []*ecdsa.Publi
 	if err != nil {
 		return err
 	}
-	g := gate.Gate{Rules: rules, Trusted: trusted, Now: time.Now(), WarnOnly: f.warnOnly}
+	recorders, err := f.recorderKeys()
+	if err != nil {
+		return err
+	}
+	// Like --key, it takes the place of the keys that are trusted by default.
+	if len(f.recorders) > 0 && len(*f.keys) == 0 {
+		trusted = recorders
+	} else if len(f.recorders) > 0 {
+		trusted = append(trusted, recorders...)
+	}
+	g := gate.Gate{Rules: rules, Trusted: trusted, Recorders: recorders, Now: time.Now(), WarnOnly: f.warnOnly}
 	report := g.Judge(runs, dirs.Find)
 	data, err := format(report)
 	if err == nil {

@@ -9,3 +9,9 @@ func recorderVerb() cli.Verb {
 	v.Name, v.Args, v.Does = "recorder", "[flags]", "Observe and sign other users' runs (Linux only)"
 	return v
 }
+
+func setupVerb() cli.Verb {
+	v := runVerb()
+	v.Name, v.Args, v.Does = "setup", "[flags]", "Let every user run at full strength, without sudo (Linux only)"
+	return v
+}

@@ -22,6 +22,7 @@ func verbs() []cli.Verb {
 		learnVerb(),
 		secretVerb(),
 		keygenVerb(),
+		setupVerb(),
 		recorderVerb(),
 		gcVerb(),
 		completionVerb(),

@@ -23,13 +23,14 @@ type Result struct {
 	Message string          `json:"message,omitempty"`
 	Hint    string          `json:"hint,omitempty"`
 
-	ID       string         `json:"id,omitempty"`
-	Phase    receipt.Phase  `json:"phase,omitempty"`
-	Coverage receipt.Status `json:"coverage,omitempty"` // of the weakest class
-	Signer   string         `json:"signer,omitempty"`
-	SHA256   string         `json:"sha256,omitempty"` // of receipt.json
-	Chain    *receipt.Chain `json:"chain,omitempty"`
-	Event    *receipt.Event `json:"event,omitempty"` // what a proof proves
+	ID       string           `json:"id,omitempty"`
+	Phase    receipt.Phase    `json:"phase,omitempty"`
+	Coverage receipt.Status   `json:"coverage,omitempty"` // of the weakest class
+	Signer   string           `json:"signer,omitempty"`
+	SHA256   string           `json:"sha256,omitempty"` // of receipt.json
+	Chain    *receipt.Chain   `json:"chain,omitempty"`
+	Witness  *receipt.Witness `json:"witness,omitempty"`
+	Event    *receipt.Event   `json:"event,omitempty"` // what a proof proves
 
 	about string
 }
@@ -46,7 +47,7 @@ func ResultOf(run string, r *receipt.Receipt, v receipt.Verification) Result {
 		return Result{Run: run, Verdict: v.Verdict, Message: v.Problem.Message, Hint: v.Problem.Hint}
 	}
 	return Result{Run: run, Verdict: v.Verdict, ID: r.ID, Phase: r.Phase, Coverage: summary.Weakest(r),
-		Signer: v.Signer, SHA256: v.SHA256, Chain: r.Chain, about: summary.Outcome(r) + "; " + summary.Coverage(r)}
+		Signer: v.Signer, SHA256: v.SHA256, Chain: r.Chain, Witness: r.Witness, about: summary.Outcome(r) + "; " + summary.Coverage(r)}
 }
 
 // Verify checks the record or proof that run names. find opens records.
@@ -111,6 +112,9 @@ func (r *Report) Text(w io.Writer) error {
 		if result.Verdict == receipt.Verified {
 			fmt.Fprintf(out, "verified    %s: run %s, number %d of key %.16s\n            %s\n",
 				inert.Text(result.Run), inert.Text(result.ID), result.Chain.Sequence, result.Signer, result.about)
+			if result.Witness != nil {
+				fmt.Fprintf(out, "            on the user's word: %s\n", summary.Facts(result.Witness.Reported))
+			}
 			continue
 		}
 		fmt.Fprintf(out, "%-11s %s: %s\n", result.Verdict, inert.Text(result.Run), inert.Text(result.Message))

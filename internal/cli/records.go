@@ -50,7 +50,7 @@ func NoArguments(args []string) error {
 
 // TrustFlag declares --key for a verb that checks signatures.
 func TrustFlag(flags *pflag.FlagSet) *[]string {
-	return flags.StringArray("key", nil, "trust the public key in `PUB` (a file, env:NAME or fd:N) instead of your own; repeatable")
+	return flags.StringArray("key", nil, "trust the public key in `PUB` (a file, env:NAME or fd:N) instead of your own and this host's recorder's; repeatable")
 }
 
 // WithTrust is WithState for a verb that checks the signatures of one or more runs.

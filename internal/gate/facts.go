@@ -27,6 +27,9 @@ func (g *Gate) checkFacts(d *Decision, r *receipt.Receipt) {
 		ok := o.Kind == receipt.Exited && o.Code != nil && slices.Contains(*rules.Exit, *o.Code) && r.StoppedBy == nil
 		d.check("exit", ok, "the outcome is %s, not an exit with one of %v", summary.Outcome(r), *rules.Exit)
 	}
+	if rules.UID != nil {
+		d.check("uid", slices.Contains(*rules.UID, r.Identity.UID), "the run is of uid %d, not one of %v", r.Identity.UID, *rules.UID)
+	}
 	if rules.MaxAge != nil {
 		if age := g.Now.Sub(*cmp.Or(r.Ended, &r.Started)); age < -clockSkew {
 			d.note("max_age", Fail, "the run is dated in the future")

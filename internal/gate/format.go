@@ -9,6 +9,7 @@ import (
 
 	"github.com/kvitto/kvitto/internal/exactjson"
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/summary"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -52,10 +53,14 @@ func (d *Decision) blindNote() string {
 	for i, spot := range d.BlindTo {
 		names[i] = inert.Text(string(spot))
 	}
-	if len(names) == 0 {
-		return ""
+	var notes []string
+	if len(names) > 0 {
+		notes = append(notes, "blind to "+strings.Join(names, ", "))
 	}
-	return "blind to " + strings.Join(names, ", ")
+	if len(d.Reported) > 0 {
+		notes = append(notes, "on the user's word: "+summary.Facts(d.Reported))
+	}
+	return strings.Join(notes, "; ")
 }
 
 // lines returns the message and a line for each event.

@@ -25,7 +25,9 @@ const maxWorkspace = 4096
 type Gate struct {
 	Rules   *Rules
 	Trusted []*ecdsa.PublicKey
-	Now     time.Time
+	// Recorders are those of the trusted keys that no user holds.
+	Recorders []*ecdsa.PublicKey
+	Now       time.Time
 	// WarnOnly reports broken rules without failing. A record that does not verify still fails.
 	WarnOnly bool
 }
@@ -46,6 +48,8 @@ type Decision struct {
 	Checks  []Check         `json:"checks"`
 	// BlindTo is what the classes that the gate relied on cannot see.
 	BlindTo []receipt.BlindSpot `json:"blind_to"`
+	// Reported is what the rules relied on and a recorder, if one signed, did not witness.
+	Reported []receipt.Fact `json:"reported,omitempty"`
 
 	path string
 }
@@ -138,6 +142,7 @@ func (g *Gate) judge(run string, find func(string) (*receipt.Record, error)) (De
 			d.Checks[len(d.Checks)-1].Events = w.events
 		}
 	}
+	g.checkWitness(&d, record.Receipt)
 	return d, result
 }
 

@@ -40,6 +40,10 @@ type Rules struct {
 	Waive   []Waiver          `toml:"waive"`
 	// AddedHosts are those that the user may have allowed during the run.
 	AddedHosts *[]string `toml:"added_hosts"`
+	UID        *[]int    `toml:"uid"`
+	// Witnessed requires that a recorder saw each fact that a rule rests on, but those in Reported.
+	Witnessed bool     `toml:"witnessed"`
+	Reported  []string `toml:"reported"`
 
 	maxAge time.Duration
 	pins   []pin

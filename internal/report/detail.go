@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kvitto/kvitto/internal/summary"
 	"github.com/kvitto/kvitto/internal/units"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -139,6 +140,9 @@ func origin(r *receipt.Receipt, read reading) (f facts) {
 	}
 	f.add("Host", strings.TrimSpace(r.Host.Name+" "+r.Host.Kernel+" "+r.Host.Arch))
 	f.add("Recorded by", strings.TrimSpace("kvitto "+r.Build.Version))
+	if r.Witness != nil {
+		f.add("Witnessed by the signer", summary.Facts(r.Witness.Witnessed))
+	}
 	f.add("Signing key", read.Signer)
 	f.add("Chain", or(r.Chain, "", func(c receipt.Chain) string { return fmt.Sprint("receipt ", c.Sequence, " of chain ", c.ID) }))
 	f.add("Receipt SHA-256", read.SHA256)

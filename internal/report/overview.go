@@ -27,6 +27,8 @@ type overview struct {
 	Coverage    []class  `json:"coverage"`
 	Counts      counts   `json:"counts"`
 	Gateway     bool     `json:"gateway"`
+	// Reported is what a recorder that signed has only the user's word for.
+	Reported []text `json:"reported,omitempty"`
 }
 
 // class is the ledger of one class. Its counts are encoded as strings, which are not rounded.
@@ -71,6 +73,13 @@ func newOverview(r *receipt.Receipt, read reading) overview {
 		Seconds: since(r.Ended), Outcome: text(summary.Outcome(r)), Phase: text(r.Phase), Containment: text(r.Containment),
 		Succeeded: r.Phase == receipt.Settled && r.StoppedBy == nil && r.Outcome.Kind == receipt.Exited && r.Outcome.Code != nil && *r.Outcome.Code == 0,
 		Verdict:   text(read.Verdict), Signer: text(read.Signer), Counts: read.counts, Gateway: route.Of(r).HasGateway(),
+	}
+	if r.Witness != nil {
+		for _, fact := range receipt.Facts() {
+			if !r.Witness.Saw(fact) {
+				o.Reported = append(o.Reported, text(fact))
+			}
+		}
 	}
 	if read.Problem != nil {
 		o.Problem, o.Hint = text(read.Problem.Message), text(read.Problem.Hint)

@@ -49,6 +49,7 @@ func facts(r *receipt.Receipt) [][2]string {
 		{"policy", strings.Join(r.Policy.Profiles, ", ") + ", sha256 " + r.Policy.SHA256},
 		{"walls", walls(r)},
 	}
+	all = append(all, witnessFacts(r)...)
 	all = append(all, gatewayFacts(r)...)
 	all = append(all, [2]string{"limits", limits(r.Applied.Limits)}, [2]string{"used", usage(r.Usage)})
 	for _, e := range r.Errors {

@@ -13,12 +13,15 @@ function verdictCards(run) {
     card("verdict", verdictTone(run), "Record", run.verdict, signature),
     card("wholeness", coverage.tone, "Coverage", coverage.word, coverage.sentence, off.length ? ` Not observed: ${off.join(", ")}.` : ""),
     card("outcome", !run.succeeded || !contained ? "warn" : isVerified(run) ? "good" : "off",
-      isVerified(run) ? "Outcome" : "Claimed outcome", run.outcome, containment(run)));
+      isVerified(run) && !run.reported?.includes("outcome") ? "Outcome" : "Claimed outcome", run.outcome, containment(run)));
 }
 
 function containment(run) {
   if (run.containment === "not_started") return "The command was never started.";
-  const walls = new Map([["enforced", "Every wall was confirmed."], ["host_network", "It had the host's network."]]);
+  const walls = new Map([
+    ["enforced", run.reported ? "The user's process reported every wall." : "Every wall was confirmed."],
+    ["host_network", "It had the host's network."], ["unconfined", "The recorder found a wall missing."],
+  ]);
   const left = run.treeEmpty === true ? "No process was left." : "Its processes were not confirmed dead.";
   return `${walls.get(run.containment) ?? `Containment: ${run.containment}.`} ${left}`;
 }
@@ -37,6 +40,7 @@ function figures(run) {
 function notices(run) {
   return [
     !isVerified(run) && el(`p.notice.${verdictTone(run)}`, "This record is not verified. All that follows is only what it claims."),
+    run.reported && el("p.notice.off", { id: "reported" }, `The signer has only the user's word for: ${run.reported.join(", ")}.`),
     run.damage && el("p.notice.bad", `The journal could not be read to its end: ${run.damage}`),
     run.events < run.lines && el("p.notice.warn",
       `The lists on this page hold the first ${number(run.events)} of the journal's ${number(run.lines)} events. `,

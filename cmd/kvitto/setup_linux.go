@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/enforce"
+	"github.com/kvitto/kvitto/internal/cli"
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/setup"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+type setupFlags struct {
+	setup.Host
+	undo, dryRun bool
+}
+
+func setupVerb() cli.Verb {
+	return cli.Verb{
+		Name: "setup", Args: "[flags]", Does: "Let every user run at full strength, without sudo",
+		Details: `It installs the recorder, a service that systemd starts on demand, with a signing key that
+only root can read; and, where AppArmor can restrict user namespaces, a profile for kvitto.
+It prints each change before it makes any.`,
+		Examples: []string{"kvitto setup --dry-run", "sudo kvitto setup", "sudo kvitto setup --undo"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
+			var f setupFlags
+			flags.BoolVar(&f.undo, "undo", false, "remove it all again, but for the key")
+			flags.BoolVar(&f.dryRun, "dry-run", false, "only print the changes")
+			flags.StringVar(&f.Root, "root", "", "write the files under `DIR`, as for an image, and start nothing")
+			flags.StringVar(&f.Program, "program", "", "the `PATH` where kvitto is installed; the default is this program's")
+			return func(args []string) error {
+				if err := cli.NoArguments(args); err != nil {
+					return err
+				}
+				// A variable that is not set must not mean the running system.
+				if info, err := os.Stat(f.Root); flags.Changed("root") && (err != nil || !info.IsDir()) {
+					return receipt.Errorf("usage", "--root %q is not a directory", f.Root).WithHint("name the top of an unpacked system")
+				}
+				return f.run()
+			}
+		},
+	}
+}
+
+func (f *setupFlags) plan() (_ *setup.Plan, err error) {
+	if f.Root != "" {
+		if f.Root, err = filepath.Abs(f.Root); err != nil {
+			return nil, err
+		}
+		f.Root = strings.TrimSuffix(f.Root, "/")
+	}
+	if f.undo {
+		return f.Undo()
+	}
+	if f.Program == "" {
+		if f.Program, err = os.Executable(); err != nil {
+			return nil, err
+		}
+	}
+	return f.Install()
+}
+
+func (f *setupFlags) run() error {
+	plan, err := f.plan()
+	if err != nil {
+		return err
+	}
+	fmt.Println(map[bool]string{true: "There is nothing to change.", false: "These are the changes:"}[len(plan.Changes) == 0])
+	for _, change := range plan.Changes {
+		fmt.Println("  " + inert.Text(change.What))
+	}
+	if f.dryRun {
+		return nil
+	}
+	if len(plan.Changes) > 0 && f.Root == "" && !enforce.Privileged() {
+		return receipt.Errorf("privileges", "making them needs the host's own root").WithHint("run the same with sudo")
+	}
+	for _, change := range plan.Changes {
+		if err := change.Make(); err != nil {
+			return receipt.Errorf("setup", "cannot %s: %w", strings.Join(strings.Fields(change.What), " "), err).
+				WithHint(`the changes before it were made; mend the cause and try again, or use "sudo kvitto setup --undo"`)
+		}
+	}
+	if len(plan.Changes) > 0 {
+		fmt.Println("Done.")
+	}
+	for _, note := range plan.Notes {
+		fmt.Println(inert.Text(note))
+	}
+	return nil
+}
