@@ -36,11 +36,8 @@ func (r *run) chooseMode() error {
 	case r.Mode != RootMode && r.Mode != UserMode:
 		return receipt.Errorf("usage", "there is no mode %q", r.Mode).WithHint("the modes are root, recorder and user")
 	}
-	if len(r.kernelClasses()) == 0 {
+	if len(r.kernelClasses()) == 0 || r.Mode == UserMode {
 		return nil
-	} else if r.Mode == UserMode {
-		return receipt.Errorf("privileges", "observing needs root, for eBPF").
-			WithHint(`use "sudo kvitto run", or run unobserved with --observe none`)
 	}
 	return observe.Supported()
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/kvitto/kvitto/internal/tripwire"
 	"github.com/kvitto/kvitto/internal/version"
 	"github.com/kvitto/kvitto/observe"
+	"github.com/kvitto/kvitto/observe/attempts"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -52,7 +53,8 @@ type run struct {
 	box      *enforce.Box
 	probes   *observe.Preparation // nil unless this process observes with eBPF
 	observer *observe.Observer
-	recorder *recorder.Session // nil in the other modes
+	attempts *attempts.Observer // in its place in user mode
+	recorder *recorder.Session  // nil in the other modes
 
 	deadline    <-chan time.Time // nil without a wall limit
 	interrupted unix.Signal      // the last that was passed on
@@ -180,7 +182,7 @@ func (r *run) openRecord() (err error) {
 		return recordError(r.slot.Dir, err)
 	}
 	for _, class := range r.policy.Observe.Classes {
-		r.record.Journal().Watch(class, map[bool]string{false: observe.Name, true: gateway.Name}[class == receipt.Egress])
+		r.record.Journal().Watch(class, r.observerOf(class))
 	}
 	for _, own := range r.ownFiles() {
 		if err := r.plan.Hide(own.path, own.what); err != nil {

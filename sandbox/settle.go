@@ -28,6 +28,9 @@ func (r *run) settle() (*Result, error) {
 	r.receipt.Phase = receipt.Settled
 	r.confirmEmpty()
 	var observed observe.Result
+	if r.attempts != nil {
+		r.attempts.Finish()
+	}
 	if r.observer != nil {
 		observed = r.observer.Finish()
 	} else if r.recorder != nil {
@@ -155,6 +158,9 @@ func (r *run) release() (err error) {
 	}
 	if r.box != nil {
 		err = r.box.Close()
+	}
+	if r.attempts != nil {
+		observing = r.attempts.Close()
 	}
 	unmapping.Wait()
 	return errors.Join(observing, err, r.discardProbes())

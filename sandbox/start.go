@@ -47,6 +47,10 @@ func (r *run) observe() (err error) {
 		return nil
 	}
 	r.obeyed = tripwire.NewObeyed(r.plan.HookDirs(), r.plan.Writes)
+	if r.Mode == UserMode {
+		r.observeAttempts()
+		return nil
+	}
 	if r.recorder != nil {
 		return nil // it attaches them when it takes in the init
 	}
@@ -74,7 +78,11 @@ func (r *run) witness(e *receipt.Event) {
 // raise has the walls built and tested, and the probes proven by the init's canary.
 func (r *run) raise() error {
 	command := enforce.Command{Argv: r.Argv, Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr, Meanwhile: r.meanwhile}
-	command.SocketCanary = slices.Contains(r.policy.Observe.Classes, receipt.Net)
+	if r.attempts != nil {
+		command.Notify = r.attempts.Filter()
+	} else {
+		command.SocketCanary = slices.Contains(r.policy.Observe.Classes, receipt.Net)
+	}
 	for i, name := range []string{receipt.StdoutFile, receipt.StderrFile} {
 		if !r.Capture {
 			break
@@ -86,6 +94,11 @@ func (r *run) raise() error {
 	walls, err := r.box.Raise(command)
 	if err != nil {
 		return err
+	}
+	if r.attempts != nil {
+		if err := r.attempts.Listen(walls.Listener, walls.Init); err != nil {
+			return err
+		}
 	}
 	if err := r.startGateway(walls.Applied.Network); err != nil {
 		return err

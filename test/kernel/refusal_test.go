@@ -137,7 +137,8 @@ func TestBadInputLeavesNothing(t *testing.T) {
 		t.Error("a file in the record's place was lost")
 	}
 
-	r := h.Prepare("touch", "marker")
+	refused(h.Run("--mode", "best", "touch", "marker"), `no mode "best"`)
+	r := h.Prepare("--mode", "root", "touch", "marker")
 	r.Cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: rig.User, Gid: rig.User}}
 	refused(r.Start().Wait(), "sudo kvitto run")
 
