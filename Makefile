@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -s -w -X github.com/kvitto/kvitto/internal/version.stamp=$(VERSION)
 LINTER  := $(CURDIR)/build/lint/golangci-lint
-TAGS    := stress,interop,browser,agents,fleet
+TAGS    := stress,interop,browser,agents,fleet,jaeger
 PREFIX  ?= /usr/local
 
 # Runs need root, and so do the tests that make them. Only the test programs get it.
@@ -19,7 +19,7 @@ ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/bu
 NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
 UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...))
 
-.PHONY: build install demo test test-programs test-formats test-browser test-interop test-fleet test-kernels stress bench bench-fleet bench-gateway generate check-generated cross lint clean
+.PHONY: build install demo test test-programs test-formats test-browser test-interop test-fleet test-jaeger test-kernels stress bench bench-fleet bench-gateway generate check-generated cross lint clean
 
 build:
 	go build -trimpath -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
@@ -70,6 +70,12 @@ test-fleet:
 bench-fleet:
 	ci/packages postgresql
 	go run ./bench/fleet $(BENCH)
+
+# Sends real runs to Jaeger, which it first builds; that takes minutes.
+test-jaeger: test-programs
+	$(SAY_SUDO)
+	ci/jaeger
+	$(ROOT_TEST) -tags jaeger $(TESTFLAGS) ./test/telemetry -run Jaeger
 
 # BENCH=--help lists the flags. SRT=1 first installs sandbox-runtime from npm, under build/.
 bench: build

@@ -1,6 +1,9 @@
 package main
 
-import "github.com/kvitto/kvitto/internal/cli"
+import (
+	"github.com/kvitto/kvitto/internal/cli"
+	"github.com/kvitto/kvitto/internal/sibling"
+)
 
 // verbs lists the subcommands in the order in which help shows them.
 func verbs() []cli.Verb {
@@ -15,6 +18,7 @@ func verbs() []cli.Verb {
 		gateVerb(),
 		exportVerb(),
 		reportVerb(),
+		sibling.HandOver(sibling.Spans(nil)),
 		compareVerb(),
 		explainVerb(),
 		profilesVerb(),

@@ -1,0 +1,27 @@
+package main
+
+import (
+	"os"
+	"time"
+
+	"github.com/kvitto/kvitto/internal/cli"
+	"github.com/kvitto/kvitto/internal/sibling"
+	"github.com/kvitto/kvitto/internal/tracing"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// beginTrace returns the run's trace, and adds the sending of its spans if that is wanted.
+func beginTrace(errands *sibling.Errands) *receipt.Trace {
+	wanted, err := tracing.Wanted(os.Getenv)
+	if err != nil {
+		cli.Complain(receipt.AsError(err))
+	}
+	trace := tracing.Begin(os.Getenv, wanted)
+	if wanted && trace.Sampled {
+		errands.Add(sibling.Errand{
+			Args:   []string{"spans", "--timeout", (sibling.Patience - 300*time.Millisecond).String()},
+			Undone: "the run's spans were not all delivered", Later: `"kvitto spans last" sends them from the record`,
+		})
+	}
+	return trace
+}
