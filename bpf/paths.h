@@ -21,9 +21,9 @@ INLINE u64 magic_of(struct dentry *dentry)
 	return READ(sb->s_magic);
 }
 
-INLINE bool put_component(struct record *r, struct dentry *dentry)
+INLINE bool put_component(struct record *r, const void *name)
 {
-	long length = bpf_probe_read_kernel_str(room(r), LONGEST_COMPONENT, READ(dentry->d_name.name));
+	long length = bpf_probe_read_kernel_str(room(r), LONGEST_COMPONENT, name);
 
 	if (length <= 0)
 		return false;
@@ -37,6 +37,18 @@ INLINE long stop(struct record *r, enum note why)
 	return 1;
 }
 
+// READ_TWO loads two pointers of one structure. Calls of the helper are most of what a path
+// costs, so where the second lies so many words after the first, as it does unless the kernel
+// shuffles its structures, one call does.
+#define READ_TWO(base, first, second, words, to_first, to_second)                                   \
+	if (FIELD_OFFSET(typeof(*base), second) - FIELD_OFFSET(typeof(*base), first) == words * 8) { \
+		void *read_[words + 1];                                                             \
+		bpf_probe_read_kernel(read_, sizeof(read_), &base->first);                          \
+		to_first = read_[0], to_second = read_[words];                                      \
+	} else {                                                                                    \
+		to_first = READ(base->first), to_second = READ(base->second);                       \
+	}
+
 // step_up moves one directory or one mount toward the task's root.
 static long step_up(u32 step, struct record **context)
 {
@@ -46,23 +58,27 @@ static long step_up(u32 step, struct record **context)
 
 	if (r->dentry == r->root_dentry && r->mnt == r->root_mnt)
 		return stop(r, NOTE_WHOLE);
-	if (dentry == READ(mnt->mnt_root)) {
+	if (r->dentry == r->mnt_root) {
 		struct mount *mount = (void *)mnt - FIELD_OFFSET(struct mount, mnt);
-		struct mount *parent = READ(mount->mnt_parent);
+		struct mount *parent;
 
+		READ_TWO(mount, mnt_parent, mnt_mountpoint, 1, parent, dentry);
 		if (parent == mount)
 			return stop(r, NOTE_OUTSIDE);
-		r->dentry = (u64)READ(mount->mnt_mountpoint);
+		r->dentry = (u64)dentry;
 		r->mnt = (u64)parent + FIELD_OFFSET(struct mount, mnt);
+		r->mnt_root = (u64)READ(parent->mnt.mnt_root);
 		return 0;
 	}
-	struct dentry *parent = READ(dentry->d_parent);
+	struct dentry *parent;
+	const void *name;
 
+	READ_TWO(dentry, d_parent, d_name.name, 2, parent, name);
 	if (parent == dentry)
 		return stop(r, NOTE_OUTSIDE);
 	if (r->used >= r->stop_at)
 		return stop(r, NOTE_CUT);
-	if (!parent || !put_component(r, dentry))
+	if (!parent || !put_component(r, name))
 		return stop(r, NOTE_UNREADABLE);
 	r->dentry = (u64)parent;
 	return 0;
@@ -77,7 +93,7 @@ INLINE enum note without_path(struct record *r, struct dentry *dentry)
 		return NOTE_PIPE;
 	if (magic == SOCKFS_MAGIC)
 		return NOTE_SOCKET;
-	if ((magic == TMPFS_MAGIC || magic == HUGETLBFS_MAGIC) && put_component(r, dentry))
+	if ((magic == TMPFS_MAGIC || magic == HUGETLBFS_MAGIC) && put_component(r, READ(dentry->d_name.name)))
 		return NOTE_MEMFD;
 	return NOTE_ANONYMOUS;
 }
@@ -88,28 +104,32 @@ GLOBAL int put_path(struct record *r, u64 part, u64 address)
 	if (!r)
 		return NOTE_UNREADABLE;
 	struct path *path = (void *)address;
-	struct dentry *dentry = READ(path->dentry);
-	struct vfsmount *mnt = READ(path->mnt);
 	struct fs_struct *fs = bpf_get_current_task_btf()->fs;
 	u32 start = r->used;
+	struct dentry *dentry, *parent;
+	struct vfsmount *mnt;
+	struct hlist_bl_node **hashed;
 	enum note note;
 
+	READ_TWO(path, mnt, dentry, 1, mnt, dentry);
+	READ_TWO(dentry, d_hash.pprev, d_parent, 1, hashed, parent);
+	r->mnt_root = (u64)READ(mnt->mnt_root);
 	if (!dentry || !mnt) {
 		note = NOTE_UNREADABLE;
-	} else if (READ(dentry->d_parent) == dentry && READ(mnt->mnt_root) != dentry) {
+	} else if (parent == dentry && r->mnt_root != (u64)dentry) {
 		note = without_path(r, dentry);
 	} else {
 		struct record *context = r;
 
 		r->dentry = (u64)dentry;
 		r->mnt = (u64)mnt;
-		r->root_dentry = (u64)READ(fs->root.dentry);
-		r->root_mnt = (u64)READ(fs->root.mnt);
+		r->root_dentry = (u64)fs->root.dentry;
+		r->root_mnt = (u64)fs->root.mnt;
 		r->stop_at = start + LONGEST_PART;
 		r->walk_note = NOTE_CUT;
 		bpf_loop(LONGEST_PART, step_up, &context, 0);
 		note = r->walk_note;
-		if (note == NOTE_WHOLE && !READ(dentry->d_hash.pprev) && READ(dentry->d_parent) != dentry)
+		if (note == NOTE_WHOLE && !hashed && parent != dentry)
 			note = NOTE_UNLINKED;
 	}
 	end_part(r, part, r->used - start, note);

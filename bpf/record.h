@@ -16,7 +16,7 @@ struct record {
 
 	// The state of a walk up a path. The verifier does not track it here, and so checks
 	// one step of the walk instead of all.
-	u64 dentry, mnt, root_dentry, root_mnt;
+	u64 dentry, mnt, mnt_root, root_dentry, root_mnt;
 	u32 stop_at;
 	enum note walk_note;
 
