@@ -45,7 +45,7 @@ type bench struct {
 
 func main() {
 	b := bench{ctx: context.Background()}
-	flag.IntVar(&b.events, "events", 10_000_000, "events to add; each takes about 0.5 KiB in $TMPDIR")
+	flag.IntVar(&b.events, "events", 10_000_000, "events to add; each takes about 300 bytes in $TMPDIR, beside up to 4 GiB of log")
 	flag.IntVar(&b.pushers, "pushers", 4, "connections that push at once")
 	flag.StringVar(&b.url, "url", "", "add to the scratch database at this `URL`, as its owner, and start no server")
 	flag.BoolVar(&b.ask, "ask", true, "ask the questions")

@@ -22,6 +22,7 @@ func main() {
 func verbs() []cli.Verb {
 	return []cli.Verb{
 		sibling.Spans(spans),
+		sibling.Fleet(fleetAction),
 		cli.Version(sibling.Name),
 	}
 }

@@ -60,6 +60,7 @@ func (f *runFlags) run(argv []string) error {
 		config.OnEvent = func(e *receipt.Event) { tally.Add(e); tellDenial(os.Stderr, e) }
 	}
 	var errands sibling.Errands
+	pushIfJoined(&errands)
 	config.Trace = beginTrace(&errands)
 	result, err := sandbox.Run(context.Background(), config)
 	if result == nil {

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/kvitto/kvitto/internal/cli"
+	"github.com/kvitto/kvitto/internal/fleet"
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/keys"
+	"github.com/kvitto/kvitto/internal/secrets"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// longestDrain keeps the pushers that runs leave behind from piling up at a server that hangs.
+const longestDrain = time.Hour
+
+// pushLog tells of each record, and keeps the gravest exit code.
+type pushLog struct{ code int }
+
+func (l *pushLog) add(p fleet.Pushed) {
+	switch {
+	case p.Err != nil:
+		e := receipt.AsError(p.Err)
+		cli.Complain(receipt.Errorf(e.Code, "%s was not pushed: %s", p.ID, e.Message).WithHint("%s", e.Hint))
+		l.code = max(l.code, map[bool]int{true: cli.ExitNo, false: cli.ExitUsage}[isVerdict(p.Err)])
+	case p.Fresh:
+		fmt.Println("stored", inert.Text(p.ID))
+	default:
+		fmt.Println("already stored", inert.Text(p.ID))
+	}
+}
+
+func (c *fleetCall) push() error {
+	if c.AfterRun {
+		return drainInBackground()
+	} else if len(c.args) == 0 {
+		return c.drain()
+	}
+	trusted, err := c.dirs.Trusted(*c.Keys)
+	if err != nil {
+		return err
+	}
+	return c.withStore(func(store *fleet.Store) error {
+		var log pushLog
+		for _, run := range c.args {
+			p := fleet.Pushed{ID: run}
+			record, err := c.dirs.Find(run)
+			if p.Err = err; err == nil {
+				p.ID = record.Receipt.ID
+				p.Fresh, p.Err = store.Push(c.ctx, record, trusted)
+			}
+			log.add(p)
+		}
+		return cli.ExitWith(log.code, nil)
+	})
+}
+
+// drain goes to the store that was joined, whatever the environment names.
+func (c *fleetCall) drain() error {
+	if !c.dirs.Joined() {
+		return receipt.Errorf("usage", "name the runs to push").WithHint(`%s After "kvitto fleet join", runs push themselves`, cli.AboutRun)
+	}
+	url, signers, err := c.dirs.Fleet()
+	if err != nil {
+		return err
+	}
+	trusted, err := c.dirs.Trusted(*c.Keys)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, longestDrain)
+	defer cancel()
+	var log pushLog
+	if err := fleet.Drain(ctx, c.dirs, url, append(trusted, signers...), log.add); err != nil {
+		waiting, _ := c.dirs.Queued() // if that fails, it is what err says
+		cli.Complain(receipt.AsError(err))
+		cli.Note(fmt.Sprintf(`records that wait on disk: %d; they go with the next run, or with "kvitto fleet push"`, len(waiting)))
+		return cli.ExitCode(cli.ExitUsage)
+	}
+	return cli.ExitWith(log.code, nil)
+}
+
+// join does not connect, so that a runner can be set up while the database is away.
+func (c *fleetCall) join() error {
+	signers, err := keys.Public(*c.Keys...)
+	if err != nil {
+		return err
+	}
+	url, err := secrets.Ask(os.Stdin, os.Stderr, "the database's URL")
+	if err != nil {
+		return receipt.Errorf("usage", "cannot read the URL: %w", err).WithHint(`pipe it in: echo "$URL" | kvitto fleet join`)
+	}
+	if err := fleet.CheckURL(url); err != nil {
+		return err
+	}
+	if err := c.dirs.Join(url, signers); err != nil {
+		return err
+	}
+	_, err = fmt.Println(`joined: from now on your runs push themselves; "kvitto fleet push RUN" sends an earlier one`)
+	return err
+}
+
+func (c *fleetCall) leave() error {
+	waiting, err := c.dirs.Queued()
+	if len(waiting) > 0 {
+		cli.Note(fmt.Sprintf(`records that still wait, and that gc keeps: %d; "kvitto fleet queue" lists them`, len(waiting)))
+	}
+	return errors.Join(err, c.dirs.Leave())
+}
+
+func (c *fleetCall) queue() error {
+	waiting, err := c.dirs.Queued()
+	if err != nil {
+		return err
+	}
+	for _, id := range c.Drop {
+		if !slices.Contains(waiting, id) {
+			return receipt.Errorf("usage", "no run %q waits", id).WithHint(`"kvitto fleet queue" lists their ids`)
+		}
+		if err := os.Remove(c.dirs.QueueEntry(id)); err != nil {
+			return err
+		}
+		fmt.Println("dropped", inert.Text(id))
+	}
+	if len(c.Drop) == 0 {
+		for _, id := range waiting {
+			fmt.Println(inert.Text(id))
+		}
+	}
+	return nil
+}
