@@ -143,6 +143,9 @@ func (c *call) execute() {
 	argv, list := c.arguments(c.arg(c.watch.Name + 1))
 	c.attempt(receipt.Exec, receipt.Event{Op: "exec", PPID: c.thread.ppid, Path: program.path, Object: program.object, Argv: argv, Cwd: cwd.path},
 		program, cwd, list)
+	if f := c.attempt(receipt.FSDeny, receipt.Event{Op: "exec", Path: program.path, Object: program.object}); f != nil {
+		f.filtered = f.Denied == ""
+	}
 }
 
 func (c *call) messages(count uint32, flags uint64) {

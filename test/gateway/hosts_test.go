@@ -45,6 +45,7 @@ func TestAConnectionHasTwoWitnesses(t *testing.T) {
 }
 
 func TestAConnectionThatTheKernelDidNotShowIsAGap(t *testing.T) {
+	rig.NeedsEBPF(t)
 	w := newWorld(t, "python3")
 	s := w.TCP("echo.test", "127.0.0.1:0", echo)
 	// A small ring that no one reads is overrun by the opens, and has no room for the connect.

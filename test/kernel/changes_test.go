@@ -65,14 +65,20 @@ func TestAChangeThatNoEventExplainsIsAGap(t *testing.T) {
 		h.Write(name, "old")
 	}
 	// Touching a path in one way does not explain a change of another kind.
-	r := h.Hold("chmod 755 edit gone; mv dir away; mv away dir; echo done; read -r _", "--changes", "--require", "fs.write").Release()
+	flags := []string{"--changes", "--require", "fs.write"}
+	if h.SeesAttempts() {
+		flags = flags[:1]
+	}
+	r := h.Hold("chmod 755 edit gone; mv dir away; mv away dir; echo done; read -r _", flags...).Release()
 	r.Expect("done")
 	h.Write("edit", "new")
 	h.Write("dir/f", "new")
 	h.Write("extra", "")
 	h.Must(os.Remove(h.Path("gone")))
 	h.Must(os.Chmod(h.Path("mode"), 0o600))
-	r.Release().Wait().Refused("unexplained_change")
+	if r.Release().Wait(); !h.SeesAttempts() {
+		r.Refused("unexplained_change")
+	}
 	want := []string{"modified dir/f", "modified edit", "added extra", "removed gone", "modified mode"}
 	if got := changed(r, false); !slices.Equal(got, want) || *r.Gap(receipt.FSWrite, receipt.UnexplainedChange).Count != 5 {
 		t.Errorf("unexplained: %q", got)

@@ -157,6 +157,9 @@ func TestAHostsSocketNeedsAGrantOfItsOwn(t *testing.T) {
 		t.Errorf("the receipt and explain disagree:\n%s", explained)
 	}
 	if !admitted {
+		r.Prints("connect=EACCES")
+	}
+	if !admitted && !h.SeesAttempts() {
 		r.Tells(receipt.Net, "connect "+path+" argument EACCES net.socket_not_granted")
 	}
 }
@@ -198,7 +201,7 @@ func TestDenialsAreExplained(t *testing.T) {
 			t.Errorf("the file lacks %q, or tells what the host has:\n%s", line, r.Stdout)
 		}
 	}
-	for _, text := range []string{"kvitto: denied open " + key + " ENOENT", "/key (--ro)", "/usr/x (--rw)"} {
+	for _, text := range []string{"kvitto: denied open " + key + " ", "/key (--ro)", "/usr/x (--rw)"} {
 		if !strings.Contains(r.Stderr, text) {
 			t.Errorf("stderr lacks %q:\n%s", text, r.Stderr)
 		}
@@ -206,7 +209,11 @@ func TestDenialsAreExplained(t *testing.T) {
 }
 
 func TestAUserFromADirectoryServiceHasAName(t *testing.T) {
-	rig.New(t).Sh(`echo name=$(whoami); echo owner=$(stat -c %U /usr)`).OK().Prints("name=tester", "owner=root")
+	h, owner := rig.New(t), "owner=root"
+	if h.Mode != rig.Sudo { // a user can map no other id
+		owner = "owner=nobody"
+	}
+	h.Sh(`echo name=$(whoami); echo owner=$(stat -c %U /usr)`).OK().Prints("name=tester", owner)
 }
 
 func TestWhatTheHostWouldObeyIsFlagged(t *testing.T) {

@@ -33,7 +33,11 @@ func TestExitCodes(t *testing.T) {
 		t.Error("an exit code was taken for the deadline")
 	}
 	h.Must(os.Chmod(h.Write("plain", "x"), 0o644))
-	h.Run("./plain").Exits(126).Complete().Tells(receipt.Exec)
+	var tried []string
+	if h.SeesAttempts() {
+		tried = []string{"exec W/plain argument"}
+	}
+	h.Run("./plain").Exits(126).Complete().Tells(receipt.Exec, tried...)
 	h.Run("no-such-program").Exits(127).Complete().Tells(receipt.Exec)
 	h.Env = append(h.Env, "PATH="+filepath.Dir(h.Write(h.Home+"/bin/mine", "#!/bin/sh\n")))
 	if r := h.Run("mine").Exits(127); !strings.Contains(r.Stderr, "on the host it is "+h.Home+"/bin/mine") {
@@ -104,8 +108,7 @@ func TestSignalsToTheSupervisor(t *testing.T) {
 	r = h.Hold("true")
 	h.Must(r.Cmd.Process.Signal(syscall.SIGTSTP))
 	h.Eventually("the tree is frozen and kvitto has stopped", func() bool {
-		return strings.Contains(h.Read(r.Cgroup()+"/cgroup.events"), "frozen 1") &&
-			strings.Contains(h.Read(fmt.Sprintf("/proc/%d/status", r.Cmd.Process.Pid)), "T (stopped)")
+		return r.Frozen() && strings.Contains(h.Read(fmt.Sprintf("/proc/%d/status", r.Cmd.Process.Pid)), "T (stopped)")
 	})
 	h.Must(r.Cmd.Process.Signal(syscall.SIGCONT))
 	r.Release().Wait().OK()
@@ -120,7 +123,9 @@ func TestAKilledSupervisor(t *testing.T) {
 		t.Fatalf("gc took a live run: %s", out)
 	}
 	// A frozen init cannot notice anything by itself.
-	h.Must(os.WriteFile(r.Cgroup()+"/cgroup.freeze", []byte("1"), 0))
+	if r.Receipt.Applied.Cgroup != nil {
+		h.Must(os.WriteFile(r.Cgroup()+"/cgroup.freeze", []byte("1"), 0))
+	}
 	h.Must(r.Cmd.Process.Kill())
 	r.Rest()
 	r.Wait()
@@ -186,6 +191,7 @@ func TestASupervisorKilledWhileStarting(t *testing.T) {
 }
 
 func TestMemoryLimit(t *testing.T) {
+	rig.NeedsCgroup(t)
 	h := rig.New(t)
 	r := h.Run("--limit", "memory=200M", rig.Subject, "hog", "40").OK()
 	if peak := r.Receipt.Usage.PeakMemoryBytes; *r.Limit("memory").Hit || peak == nil || *peak < 40<<20 || *peak > 200<<20 {
@@ -201,6 +207,7 @@ func TestMemoryLimit(t *testing.T) {
 }
 
 func TestPIDsLimit(t *testing.T) {
+	rig.NeedsCgroup(t)
 	h := rig.New(t)
 	if r := h.Run("--limit", "pids=1", "true").OK(); *r.Limit("pids").Hit {
 		t.Error("the init's own threads were counted")
@@ -213,6 +220,7 @@ func TestPIDsLimit(t *testing.T) {
 }
 
 func TestCPULimit(t *testing.T) {
+	rig.NeedsCgroup(t)
 	h := rig.New(t)
 	r := h.Run("--limit", "cpu=0.25", rig.Subject, "spin", "150").OK()
 	if !*r.Limit("cpu").Hit || *r.Receipt.Usage.CPUSeconds < 0.15 {
@@ -228,7 +236,13 @@ func TestDiskLimit(t *testing.T) {
 	fill := func(path string, kib int) string {
 		return fmt.Sprintf("dd if=/dev/zero of=%s bs=1024 count=%d", path, kib)
 	}
-	if r := h.Sh(fill("/tmp/a", 600)+" && "+fill("big", 2000), "--limit", "disk=1M").OK(); *r.Limit("disk").Hit {
+	if r := h.Sh(fill("/tmp/a", 600)+" && "+fill("big", 2000), "--limit", "disk=1M").OK(); h.SeesAttempts() {
+		// Without results, the limit is known to be hit only if the storage is found full.
+		if full := h.Sh("! "+fill("/tmp/a", 2000), "--limit", "disk=1M").OK(); r.Limit("disk").Hit != nil || !*full.Limit("disk").Hit {
+			t.Errorf("hit is %v and %v", r.Limit("disk").Hit, full.Limit("disk").Hit)
+		}
+		return
+	} else if *r.Limit("disk").Hit {
 		t.Error("the workspace was counted")
 	}
 	// The storage is one, and is empty again by the end.
@@ -242,6 +256,7 @@ func TestDiskLimit(t *testing.T) {
 
 // The matrix starts its machines in the root cgroup and in a login shell's.
 func TestPlacement(t *testing.T) {
+	rig.NeedsCgroup(t)
 	h := rig.New(t)
 	machine, want := os.Getenv("KVITTO_TEST_MACHINE"), "nested"
 	if machine == "6.12" {

@@ -40,6 +40,7 @@ func lostExactly(r *rig.Run, calls uint64, reason receipt.Reason) {
 // The flood is the last thing that the command does, and the supervisor is continued only
 // when the tree is dead.
 func TestAFullRingIsCountedExactly(t *testing.T) {
+	rig.NeedsEBPF(t)
 	for _, mode := range []string{"pause", "drop"} {
 		r := rig.New(t).Hold("exec "+flood(4, 5000), "--buffer", "64K", "--on-overflow", mode)
 		r.Pause(func() {
@@ -50,6 +51,7 @@ func TestAFullRingIsCountedExactly(t *testing.T) {
 }
 
 func TestAnExecThatDoesNotFitIsCounted(t *testing.T) {
+	rig.NeedsEBPF(t)
 	r := rig.New(t).Hold(`for i in $(seq 30); do /bin/true `+strings.Repeat("x", 6000)+`; done; echo done; read -r _`, "--buffer", "64K")
 	r.Pause(func() {
 		r.Release().Expect("done")
@@ -58,6 +60,7 @@ func TestAnExecThatDoesNotFitIsCounted(t *testing.T) {
 }
 
 func TestARequiredClassStopsTheRun(t *testing.T) {
+	rig.NeedsEBPF(t)
 	r := rig.New(t).Hold(flood(1, 5000)+"; echo done; sleep 9999", "--buffer", "64K", "--require", "fs.write")
 	r.Pause(func() {
 		r.Release().Expect("done")
@@ -98,7 +101,7 @@ func TestAFullDisk(t *testing.T) {
 }
 
 func TestAJournalThatCannotBeWritten(t *testing.T) {
-	r := rig.New(t).Hold("exec " + flood(1, 5000))
+	r := rig.As(t, rig.Sudo).Hold("exec " + flood(1, 5000))
 	r.Must(unix.Prlimit(r.Cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 100 << 10, Max: 100 << 10}, nil))
 	lostExactly(r.Release().Wait().Exits(0), 5000, receipt.WriteFailed)
 }
@@ -120,6 +123,7 @@ func dropEntry(r *rig.Run, mapName string) {
 }
 
 func TestAMapThatFails(t *testing.T) {
+	rig.NeedsEBPF(t)
 	r := rig.New(t).Hold("exec " + flood(1, 100))
 	dropEntry(r, "Rings")
 	lostExactly(r.Release().Wait().Exits(0), 100, receipt.HelperFailed)
@@ -129,6 +133,7 @@ func TestAMapThatFails(t *testing.T) {
 }
 
 func TestARunThatIsTakenOutOfTheProbes(t *testing.T) {
+	rig.NeedsEBPF(t)
 	r := rig.New(t).Hold("touch unseen")
 	dropEntry(r, "Runs")
 	r.Release().Wait().Exits(0)
@@ -140,6 +145,7 @@ func TestARunThatIsTakenOutOfTheProbes(t *testing.T) {
 }
 
 func TestASocketHookThatIsDetached(t *testing.T) {
+	rig.NeedsEBPF(t)
 	r := rig.New(t).Hold("true")
 	var links link.Iterator
 	defer links.Close()
@@ -156,6 +162,7 @@ func TestASocketHookThatIsDetached(t *testing.T) {
 }
 
 func TestAFloodStaysInItsOwnRun(t *testing.T) {
+	rig.NeedsEBPF(t)
 	quiet, loud := rig.New(t).Hold("mkdir mine"), rig.New(t).Hold(flood(1, 5000)+"; echo done; read -r _", "--buffer", "64K")
 	loud.Pause(func() {
 		loud.Release().Expect("done")

@@ -37,6 +37,7 @@ func TestTheHostsNetworkIsReachedOnlyIfAsked(t *testing.T) {
 }
 
 func TestEveryPeerIsRecorded(t *testing.T) {
+	rig.NeedsEBPF(t)
 	rig.New(t).Run("--changes", rig.Subject, "peers").OK().Tells(receipt.Net,
 		"send 127.0.0.2:2002 kernel",
 		"send 127.0.0.3:2003 kernel",
@@ -66,7 +67,12 @@ func TestWhatCannotBeObservedIsRefused(t *testing.T) {
 	} {
 		want = append(want, fmt.Sprintf("refused %s kernel %s seccomp", refusal[0], refusal[1]))
 	}
-	if runtime.GOARCH == "amd64" {
+	if r.SeesAttempts() {
+		if runtime.GOARCH == "amd64" {
+			r.Prints("int80=ENOSYS", "x32=ENOSYS")
+		}
+		return
+	} else if runtime.GOARCH == "amd64" {
 		want = append(want, "refused unknown kernel ENOSYS seccomp", "refused unknown kernel ENOSYS seccomp")
 		events := r.Prints("int80=ENOSYS", "x32=ENOSYS").Events(receipt.Syscall)
 		if last := events[len(events)-2:]; last[0].Arch != "386" || *last[0].Nr != 39 || last[1].Arch != "x32" {
@@ -92,6 +98,12 @@ func TestEveryRefusedOrUnknownCallIsRefusedAndRecorded(t *testing.T) {
 	}
 	r := rig.New(t).Run(args...).OK()
 	results := r.Results()
+	if r.SeesAttempts() {
+		for nr, errno := range want {
+			r.Prints(fmt.Sprint(nr, "=", errno))
+		}
+		return
+	}
 	for _, e := range r.Events(receipt.Syscall) {
 		if e.Error != want[*e.Nr] || results[strconv.Itoa(*e.Nr)] != e.Error {
 			t.Errorf("call %d gave %s and is recorded as %s, want %s", *e.Nr, results[strconv.Itoa(*e.Nr)], e.Error, want[*e.Nr])

@@ -22,6 +22,7 @@ func writesBlindTo(r *rig.Run, spot receipt.BlindSpot) bool {
 }
 
 func TestKvittosOwnSetUpIsNotInTheJournal(t *testing.T) {
+	rig.NeedsEBPF(t)
 	h := rig.New(t)
 	r := h.Sh("exit 0").OK().Tells(receipt.FSWrite).Tells(receipt.Net).Tells(receipt.Syscall)
 	shell, err := filepath.EvalSymlinks("/bin/sh")
@@ -58,6 +59,9 @@ func TestEveryFileCallIsRecorded(t *testing.T) {
 	for i, call := range calls {
 		e, path := events[i], h.Path("d/"+call.Name)
 		want := receipt.Event{Op: e.Op, Path: path, Error: strings.TrimPrefix(r.Results()[call.Name], "ok")}
+		if h.SeesAttempts() {
+			want.Error = ""
+		}
 		switch e.Op {
 		case "rename", "link":
 			want.To = path + ".to"
@@ -72,6 +76,7 @@ func TestEveryFileCallIsRecorded(t *testing.T) {
 }
 
 func TestTruePaths(t *testing.T) {
+	rig.NeedsEBPF(t)
 	h := rig.New(t)
 	h.Write(h.Dir+"/source/gone", "")
 	h.Mount(h.Dir+"/source", h.Mkdir("bound"), "", unix.MS_BIND, "")
@@ -95,6 +100,7 @@ func TestTruePaths(t *testing.T) {
 }
 
 func TestLongPaths(t *testing.T) {
+	rig.NeedsEBPF(t)
 	h := rig.New(t)
 	leaf := "W" + strings.Repeat("/"+strings.Repeat("d", 14), 200) + "/leaf"
 	h.Run(rig.Subject, "deep", "200", "14").OK().Mentions(receipt.FSWrite, "open "+leaf+" create kernel", "unlink "+leaf+" argument")
@@ -108,6 +114,7 @@ func TestLongPaths(t *testing.T) {
 }
 
 func TestPrograms(t *testing.T) {
+	rig.NeedsEBPF(t)
 	h := rig.New(t)
 	script := h.Write("script", "#!/bin/sh -e\nexit 0\n")
 	shell, err := filepath.EvalSymlinks("/bin/sh")
@@ -144,6 +151,7 @@ func TestEachProcessBeginsAndEndsOnce(t *testing.T) {
 }
 
 func TestCallsThatFailOrHaveNoPath(t *testing.T) {
+	rig.NeedsEBPF(t)
 	h := rig.New(t)
 	r := h.Prepare("--capture", rig.Subject, "bad-calls").Start().Wait().OK().Prints("tmpfile-link=ok", "stderr=ok")
 	var stat unix.Stat_t
@@ -165,6 +173,7 @@ func TestCallsThatFailOrHaveNoPath(t *testing.T) {
 }
 
 func TestANameThatCannotBeReadIsAGap(t *testing.T) {
+	rig.NeedsEBPF(t)
 	h := rig.New(t)
 	h.Write("leased", "x")
 	r := h.Run(rig.Subject, "unmapped-name").Exits(0).Prints("truncate=ok").Mentions(receipt.FSWrite, "truncate argument truncated")
@@ -182,6 +191,7 @@ func TestWritesWithoutACall(t *testing.T) {
 }
 
 func TestReads(t *testing.T) {
+	rig.NeedsEBPF(t)
 	h := rig.New(t)
 	h.Write("f", "")
 	h.Must(os.Chmod(h.Write("closed", ""), 0))
@@ -194,7 +204,7 @@ func TestReads(t *testing.T) {
 
 func TestTheFileLoopIsCountedExactly(t *testing.T) {
 	r := rig.New(t).Run(rig.Subject, "loop", "5000").OK()
-	story, round := r.Story(receipt.FSWrite), []string{"open W/a create kernel", "rename W/a W/b argument", "unlink W/b argument"}
+	story, round := r.Story(receipt.FSWrite), r.AsSeen(receipt.FSWrite, "open W/a create kernel", "rename W/a W/b argument", "unlink W/b argument")
 	if c := r.Receipt.Coverage[receipt.FSWrite]; *c.Seen != 15000 || *c.Journaled != 15000 || !slices.Equal(story, slices.Repeat(round, 5000)) {
 		t.Errorf("seen %d, journaled %d, %d lines", *c.Seen, *c.Journaled, len(story))
 	}
@@ -263,7 +273,7 @@ func TestFollow(t *testing.T) {
 	h.Must(follow.Start())
 	h.Eventually("the first event is shown", func() bool { return strings.Contains(h.Read(out.Name()), "early") })
 	r.Release().Wait().OK()
-	if h.Must(follow.Wait()); strings.Count(h.Read(out.Name()), "\n") != 2 {
+	if h.Must(follow.Wait()); strings.Count(h.Read(out.Name()), " fs.write mkdir ") != 2 {
 		t.Errorf("followed:\n%s", h.Read(out.Name()))
 	}
 }

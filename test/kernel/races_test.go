@@ -16,6 +16,7 @@ import (
 )
 
 func TestRacingAnOpen(t *testing.T) {
+	rig.NeedsEBPF(t)
 	rounds := size(20000, 2000)
 	for _, kind := range []string{"name", "flags", "close", "replace"} {
 		t.Run(kind, func(t *testing.T) {
@@ -46,6 +47,7 @@ func TestRacingAnOpen(t *testing.T) {
 }
 
 func TestRacingAnUnlinkIsCaughtByChanges(t *testing.T) {
+	rig.NeedsEBPF(t)
 	h := rig.New(t)
 	args := []string{"--changes", rig.Subject, "race-unlink"}
 	for i := range size(300, 60) {
@@ -69,6 +71,7 @@ func TestRacingAnUnlinkIsCaughtByChanges(t *testing.T) {
 
 // KVITTO_TEST_SEED picks other programs than the usual ones.
 func TestRandomProgramsMatchTheirOwnLists(t *testing.T) {
+	rig.NeedsEBPF(t)
 	first, _ := strconv.Atoi(os.Getenv("KVITTO_TEST_SEED"))
 	for seed := first; seed < first+size(24, 4); seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {

@@ -19,6 +19,9 @@ import (
 func withFailing(h *rig.Host, nr int, errno unix.Errno, firstArg any, args ...string) *rig.Run {
 	h.Helper()
 	r := h.Prepare(args...)
+	if h.Mode != rig.Sudo && h.Mode != rig.Root {
+		r.Cmd.SysProcAttr.Credential, r.Cmd.Env = &syscall.Credential{}, append(r.Cmd.Env, fmt.Sprint("DEMOTE_TO=", h.UID))
+	}
 	r.Cmd.Path = rig.Subject
 	r.Cmd.Args = append([]string{rig.Subject, "failing", fmt.Sprint(nr), fmt.Sprint(int(errno)), fmt.Sprint(firstArg)}, r.Cmd.Args...)
 	return r.Start().Wait()
@@ -68,10 +71,20 @@ func TestALayerThatFailsRefusesTheRun(t *testing.T) {
 		{"bpf", unix.SYS_BPF, unix.EPERM, "any", "observer"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
+			if c.nr == unix.SYS_BPF {
+				rig.NeedsEBPF(t)
+			} else if c.nr == unix.SYS_CLONE3 {
+				rig.NeedsCgroup(t) // without one it is not used
+			} else if c.nr == unix.SYS_SECCOMP && rig.Chosen() == rig.Unprivileged {
+				refusedFor(withFailing(rig.New(t), c.nr, c.errno, c.arg, "touch", "marker"), "observer")
+				withFailing(rig.New(t), c.nr, c.errno, c.arg, "--observe", "none", "true").Refused("cannot apply the seccomp filter")
+				return
+			}
 			refusedFor(withFailing(rig.New(t), c.nr, c.errno, c.arg, "touch", "marker"), c.code)
 		})
 	}
 	t.Run("cgroup", func(t *testing.T) {
+		rig.NeedsCgroup(t)
 		h := rig.New(t)
 		h.Mount("scratch", "/sys/fs/cgroup", "tmpfs", unix.MS_RDONLY, "")
 		refusedFor(h.Run("--limit", "memory=1G", "touch", "marker"), map[bool]string{true: "limit", false: "cgroup"}[os.Getenv("KVITTO_TEST_MACHINE") != ""])
@@ -92,6 +105,7 @@ func TestWithoutAnObserver(t *testing.T) {
 }
 
 func TestASilentHookMakesItsClassUnavailable(t *testing.T) {
+	rig.NeedsEBPF(t)
 	h := rig.New(t)
 	warm := h.Hold("") // the tracepoints stay attached, so only the socket hooks fail
 	r := withFailing(h, unix.SYS_BPF, unix.EPERM, unix.BPF_LINK_CREATE, "touch", "f").Exits(0)
@@ -143,5 +157,8 @@ func TestBadInputLeavesNothing(t *testing.T) {
 	refused(r.Start().Wait(), "sudo kvitto run")
 
 	h.Mount("scratch", "/sys/kernel/btf", "tmpfs", unix.MS_RDONLY, "")
-	refused(h.Run("touch", "marker"), "no BTF")
+	if h.Mode == rig.Sudo {
+		refused(h.Run("touch", "marker"), "no BTF")
+		h.Run("--mode", "user", "true").Exits(0).Gap(receipt.Exec, receipt.AttemptsOnly)
+	}
 }

@@ -96,7 +96,11 @@ func TestExtraDescriptorsAreNotInherited(t *testing.T) {
 	f, err := os.Open(h.Home)
 	h.Must(err)
 	defer f.Close()
-	r := h.Prepare("--limit", "pids=100", rig.Subject, "descriptors")
+	args := []string{"--limit", "pids=100", rig.Subject, "descriptors"} // the limit gives the init one more
+	if h.Mode == rig.Unprivileged {
+		args = args[2:]
+	}
+	r := h.Prepare(args...)
 	r.Cmd.ExtraFiles = []*os.File{f, f, 40: f}
 	r.Start().Wait().OK().Prints("inherited=0,1,2")
 }

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"syscall"
 	"testing"
 
@@ -19,7 +18,7 @@ import (
 	"github.com/kvitto/kvitto/internal/testenv"
 )
 
-// User is the id of the user behind sudo. No account need have it.
+// User is the id of the user who is not root. No account need have it.
 const User = 60321
 
 // Kvitto and Subject are the programs, in a directory that every user can read.
@@ -67,25 +66,13 @@ type Host struct {
 	*testing.T
 	// Dir holds the others, and is not granted.
 	Dir, Home, Workspace, State string
-	// UID is 0, or User if kvitto is started as by sudo.
+	Mode                        Mode
+	// UID is whom the command runs as.
 	UID int
 	// Env is kvitto's whole environment.
 	Env []string
 
 	records int
-}
-
-// New returns a host on which kvitto is started as by sudo.
-func New(t *testing.T) *Host { return newHost(t, User) }
-
-// AsRoot returns a host on which root itself starts kvitto.
-func AsRoot(t *testing.T) *Host { return newHost(t, 0) }
-
-// Each runs f under sudo and as root itself.
-func Each(t *testing.T, f func(*Host)) {
-	for name, uid := range map[string]int{"sudo": User, "root": 0} {
-		t.Run(name, func(t *testing.T) { f(newHost(t, uid)) })
-	}
 }
 
 func newHost(t *testing.T, uid int) *Host {
@@ -99,9 +86,6 @@ func newHost(t *testing.T, uid int) *Host {
 	h.Mkdir(h.Home)
 	h.Mkdir(h.Workspace)
 	h.Env = []string{"PATH=/usr/bin:/bin", "HOME=" + h.Home, "KVITTO_HOME=" + h.State}
-	if uid != 0 {
-		h.Env = append(h.Env, "SUDO_UID="+strconv.Itoa(uid), "SUDO_GID="+strconv.Itoa(uid), "SUDO_USER=tester")
-	}
 	return h
 }
 
@@ -171,7 +155,7 @@ func (h *Host) Mount(source, target, kind string, flags uintptr, options string)
 func (h *Host) Command(args ...string) *exec.Cmd {
 	cmd := exec.Command(Kvitto, args...)
 	cmd.Dir, cmd.Env = h.Workspace, h.Env
-	return cmd
+	return h.Demote(cmd)
 }
 
 // Verb runs one of kvitto's other verbs, and returns all its output and its exit code.

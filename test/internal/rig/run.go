@@ -127,7 +127,7 @@ func (r *Run) Pause(f func()) {
 // Start starts kvitto.
 func (r *Run) Start() *Run {
 	r.Helper()
-	r.Must(r.Cmd.Start())
+	r.Must(r.Demote(r.Cmd).Start())
 	timer := time.AfterFunc(patience, func() { _ = r.Cmd.Process.Kill() })
 	r.Cleanup(func() { timer.Stop(); _ = r.Cmd.Process.Kill() })
 	return r
@@ -171,11 +171,20 @@ func (r *Run) OK() *Run {
 	return r.Exits(0).Complete()
 }
 
-// Complete requires that every class that is on is complete.
+// Complete requires that every class that is on is complete, or in user mode as near to that as
+// it can be.
 func (r *Run) Complete() *Run {
 	r.Helper()
 	for class, c := range r.Receipt.Coverage {
-		if c.Status != receipt.Complete && c.Status != receipt.Off {
+		want := receipt.AttemptsOnly
+		if class == receipt.Syscall {
+			want = receipt.NeedsPrivilege
+		}
+		if r.SeesAttempts() && class != receipt.Egress && c.Status != receipt.Off {
+			if len(c.Gaps) != 1 || c.Gaps[0].Reason != want {
+				r.Errorf("%s is %s, with the gaps %+v\n%s", class, c.Status, c.Gaps, r.Stderr)
+			}
+		} else if c.Status != receipt.Complete && c.Status != receipt.Off {
 			r.Errorf("%s is %s\n%s", class, c.Status, r.Stderr)
 		}
 	}
@@ -195,6 +204,9 @@ func (r *Run) Refused(text string) *Run {
 func (r *Run) Gap(class receipt.Class, reason receipt.Reason) receipt.Gap {
 	r.Helper()
 	c := r.Receipt.Coverage[class]
+	if reason != receipt.AttemptsOnly && r.SeesAttempts() {
+		c.Gaps = slices.DeleteFunc(slices.Clone(c.Gaps), func(g receipt.Gap) bool { return g.Reason == receipt.AttemptsOnly })
+	}
 	i := slices.IndexFunc(c.Gaps, func(g receipt.Gap) bool { return g.Reason == reason })
 	if c.Status != receipt.Partial || i < 0 || len(c.Gaps) != 1 {
 		r.Fatalf("want %s partial for %s alone:\n%s", class, reason, r.Stderr)
@@ -254,7 +266,7 @@ func (r *Run) Story(class receipt.Class) (story []string) {
 // Tells requires that the class's story is exactly this.
 func (r *Run) Tells(class receipt.Class, want ...string) *Run {
 	r.Helper()
-	if got := r.Story(class); !slices.Equal(got, want) {
+	if got, want := r.Story(class), r.AsSeen(class, want...); !slices.Equal(got, want) {
 		r.Errorf("%s is\n\t%s\nwant\n\t%s", class, strings.Join(got, "\n\t"), strings.Join(want, "\n\t"))
 	}
 	return r
@@ -264,7 +276,7 @@ func (r *Run) Tells(class receipt.Class, want ...string) *Run {
 func (r *Run) Mentions(class receipt.Class, want ...string) *Run {
 	r.Helper()
 	got := r.Story(class)
-	for _, line := range want {
+	for _, line := range r.AsSeen(class, want...) {
 		if !slices.Contains(got, line) {
 			r.Errorf("%s lacks %q; it is\n\t%s", class, line, strings.Join(got, "\n\t"))
 		}

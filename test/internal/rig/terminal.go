@@ -32,7 +32,7 @@ func (h *Host) Terminal(cmd *exec.Cmd) *Terminal {
 	t.Resize(24, 80)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = slave, slave, slave
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	h.Must(cmd.Start())
+	h.Must(h.Demote(cmd).Start())
 	go func() {
 		for buffer := make([]byte, 4096); ; {
 			n, err := master.Read(buffer)
