@@ -8,7 +8,7 @@
 // [Box.Start] lets the command go. Nothing here depends on the command being observed.
 //
 // The init is the calling program, started again; importing this package is all it takes
-// for that to work. It needs Linux 6.1 or later, and root.
+// for that to work. It needs Linux 6.1 or later, and user namespaces.
 package enforce
 
 import (

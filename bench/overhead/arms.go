@@ -35,11 +35,13 @@ type arm struct {
 	// kvitto is the program, if the arm is one; classes are those that must be complete.
 	kvitto  string
 	classes []receipt.Class
-	missing error
+	// attempts is true if it runs without privilege, and they need only have every attempt.
+	attempts bool
+	missing  error
 }
 
 func builtinArms() []string {
-	return []string{bare, "kvitto-off", kvitto, "kvitto-read", bubblewrap, "strace", "fence", "sandbox-runtime"}
+	return []string{bare, "kvitto-off", kvitto, "kvitto-read", "kvitto-user", bubblewrap, "strace", "fence", "sandbox-runtime"}
 }
 
 // wrap returns the command line that runs argv in a job's workspace.
@@ -59,7 +61,7 @@ func (a *arm) wrap(j *job, argv []string) []string {
 
 // probes returns the program whose probes the arm attaches, or "".
 func (a *arm) probes() string {
-	if len(a.classes) == 0 {
+	if len(a.classes) == 0 || a.attempts {
 		return ""
 	}
 	return a.kvitto
@@ -73,11 +75,14 @@ func (r *rig) kvittoArm(name, program string, classes []receipt.Class, flags ...
 
 func (r *rig) allArms() ([]*arm, error) {
 	classes := []receipt.Class{receipt.Exec, receipt.FSWrite, receipt.FSDeny, receipt.Net, receipt.Syscall}
+	user := r.kvittoArm("kvitto-user", r.kvitto, slices.Clip(classes[:4]), "--mode=user")
+	user.attempts = true
 	arms := []*arm{
 		{name: bare},
 		r.kvittoArm("kvitto-off", r.kvitto, nil, "--observe=none"),
 		r.kvittoArm(kvitto, r.kvitto, classes),
 		r.kvittoArm("kvitto-read", r.kvitto, append(slices.Clone(classes), receipt.FSRead), "--observe=fs.read"),
+		user,
 	}
 	if r.compare != "" {
 		arms = append(arms, r.kvittoArm(other, r.compare, classes))
@@ -122,7 +127,7 @@ func (r *rig) chooseArms(report *results.Report) (chosen []*arm, err error) {
 		switch err := r.try(a); {
 		case r.ctx.Err() != nil:
 			return nil, errInterrupted
-		case err != nil && a.kvitto != "":
+		case err != nil && a.kvitto != "" && !a.attempts: // a host may keep user namespaces from users
 			return nil, fmt.Errorf(`%s cannot run "true": %w; check --kvitto, --compare and --kvitto-flag`, a.name, err)
 		case err != nil:
 			report.LeftOut = append(report.LeftOut, results.LeftOut{Name: a.name, Why: err.Error()})

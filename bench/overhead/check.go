@@ -53,7 +53,7 @@ func (r *rig) checkRecords(a *arm, want expectation) error {
 			if want.idle > 0 && slices.Contains(record.Receipt.Command.Argv, idleWord) {
 				expected = oneProgram(0)
 			}
-			if err := checkRecord(record, trusted, a.classes, expected); err != nil {
+			if err := checkRecord(record, trusted, a, expected); err != nil {
 				return err
 			}
 		}
@@ -61,8 +61,8 @@ func (r *rig) checkRecords(a *arm, want expectation) error {
 	})
 }
 
-func checkRecord(record *receipt.Record, trusted []*ecdsa.PublicKey, classes []receipt.Class, want counts) error {
-	got := counts{}
+func checkRecord(record *receipt.Record, trusted []*ecdsa.PublicKey, a *arm, want counts) error {
+	got, classes := counts{}, a.classes
 	// Verifying also recounts each class's ledger from the journal.
 	verification := record.Verify(trusted, func(line *receipt.Line) {
 		if line.Error == "" {
@@ -76,7 +76,11 @@ func checkRecord(record *receipt.Record, trusted []*ecdsa.PublicKey, classes []r
 		return fmt.Errorf("the record is %s", record.Receipt.Phase)
 	}
 	for _, class := range classes {
-		if coverage := record.Receipt.Coverage[class]; coverage.Status != receipt.Complete {
+		coverage := record.Receipt.Coverage[class]
+		if a.attempts && len(coverage.Gaps) == 1 && coverage.Gaps[0].Reason == receipt.AttemptsOnly {
+			continue
+		}
+		if coverage.Status != receipt.Complete {
 			reasons := []string{string(coverage.Status)}
 			for _, gap := range coverage.Gaps {
 				reasons = append(reasons, string(gap.Reason))
@@ -85,7 +89,7 @@ func checkRecord(record *receipt.Record, trusted []*ecdsa.PublicKey, classes []r
 		}
 	}
 	for _, k := range slices.SortedFunc(maps.Keys(want), func(a, b kind) int { return strings.Compare(a.op, b.op) }) {
-		if slices.Contains(classes, k.class) && got[k] != want[k] {
+		if slices.Contains(classes, k.class) && got[k] != want[k] && (!a.attempts || got[k] < want[k]) { // some attempts fail
 			return fmt.Errorf("the journal has %d of %s %s, and the workload made %d", got[k], k.class, k.op, want[k])
 		}
 	}

@@ -39,7 +39,7 @@ func TestWhichRecordsCount(t *testing.T) {
 		"refused":                  {rt.Start(t, "").Refuse().Sign(key), nil, nil, "refused"},
 		"journal emptied":          {emptied, rt.Observed(), nil, "the record is "},
 	} {
-		err := checkRecord(c.record, key.Trusted, c.classes, c.want)
+		err := checkRecord(c.record, key.Trusted, &arm{classes: c.classes}, c.want)
 		if (err == nil) != (c.fault == "") || err != nil && !strings.Contains(err.Error(), c.fault) {
 			t.Errorf("%s: got %v, want %q", name, err, c.fault)
 		}

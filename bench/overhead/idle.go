@@ -24,7 +24,7 @@ type idler struct {
 // startIdle returns once each run's command is running. The caller stops them, also after an error.
 func (r *rig) startIdle(a *arm, j *job, count int) (all idlers, err error) {
 	for range count {
-		cmd := r.process(r.ctx, j.dir, a.kvitto != "", a.wrap(j, []string{j.loop(), idleWord})...)
+		cmd := r.process(r.ctx, j.dir, a.kvitto != "" && !a.attempts, a.wrap(j, []string{j.loop(), idleWord})...)
 		input, inErr := cmd.StdinPipe()
 		output, outErr := cmd.StdoutPipe()
 		if err := errors.Join(inErr, outErr); err != nil {

@@ -166,7 +166,7 @@ func (r *rig) stopwatch(a *arm, j *job, argv []string, runs int) (got reading, e
 		return got, err
 	}
 	defer report.Close()
-	cmd := r.process(ctx, j.dir, a.kvitto != "", append([]string{r.loop, "time", strconv.Itoa(runs)}, a.wrap(j, argv)...)...)
+	cmd := r.process(ctx, j.dir, a.kvitto != "" && !a.attempts, append([]string{r.loop, "time", strconv.Itoa(runs)}, a.wrap(j, argv)...)...)
 	cmd.ExtraFiles = []*os.File{sender}
 	var printed tail
 	if j.steps > 0 {

@@ -25,15 +25,16 @@ func runVerb() cli.Verb {
 	return cli.Verb{
 		Name: "run", Args: "[flags] [--] COMMAND [ARG...]", Does: "Run a command in a sandbox and leave a receipt",
 		Details: `The command sees the system's programs, the workspace, and an empty home and /tmp.
-It needs root; under sudo the command runs as you.
+Without privilege the walls are the same, and the journal has attempts and not their results.
+Under sudo it has both, and the command still runs as you.
 
 The exit code is the command's own, or 128 plus its signal, or
   124  at the deadline
   125  if kvitto refused, failed or lost required evidence
   126  if the command cannot be executed, 127 if it is not found`,
 		Examples: []string{
-			"sudo kvitto run --limit wall=30s -- make",
-			"sudo kvitto run --ro /opt/sdk --rw ../cache --env CI -- ./build.sh",
+			"kvitto run --limit wall=30s -- make",
+			"kvitto run --ro /opt/sdk --rw ../cache --env CI -- ./build.sh",
 			"sudo kvitto run --require exec,fs.write,net --changes --record out/run -- make test",
 		},
 		Failure: cli.ExitFailed,
@@ -124,9 +125,6 @@ func progress(w io.Writer) func(int, int64) {
 }
 
 func freeLeftovers(w io.Writer) error {
-	if os.Geteuid() != 0 {
-		return nil
-	}
 	freed, err := sandbox.FreeLeftovers()
 	for _, path := range freed {
 		fmt.Fprintf(w, "freed %s\n", inert.Text(path))

@@ -28,6 +28,7 @@ func verbs() []cli.Verb {
 		keygenVerb(),
 		setupVerb(),
 		recorderVerb(),
+		doctorVerb(),
 		gcVerb(),
 		completionVerb(),
 		cli.Version("kvitto"),

@@ -71,11 +71,12 @@ func TestALayerThatFailsRefusesTheRun(t *testing.T) {
 		{"bpf", unix.SYS_BPF, unix.EPERM, "any", "observer"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			if c.nr == unix.SYS_BPF {
+			switch {
+			case c.nr == unix.SYS_BPF:
 				rig.NeedsEBPF(t)
-			} else if c.nr == unix.SYS_CLONE3 {
+			case c.nr == unix.SYS_CLONE3:
 				rig.NeedsCgroup(t) // without one it is not used
-			} else if c.nr == unix.SYS_SECCOMP && rig.Chosen() == rig.Unprivileged {
+			case c.nr == unix.SYS_SECCOMP && rig.Chosen() == rig.Unprivileged:
 				refusedFor(withFailing(rig.New(t), c.nr, c.errno, c.arg, "touch", "marker"), "observer")
 				withFailing(rig.New(t), c.nr, c.errno, c.arg, "--observe", "none", "true").Refused("cannot apply the seccomp filter")
 				return
