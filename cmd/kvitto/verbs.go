@@ -19,6 +19,7 @@ func verbs() []cli.Verb {
 		exportVerb(),
 		reportVerb(),
 		sibling.HandOver(sibling.Spans(nil)),
+		sibling.HandOver(sibling.Fleet(nil)),
 		compareVerb(),
 		explainVerb(),
 		profilesVerb(),
