@@ -3,11 +3,13 @@
 package enforce
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"time"
 
 	"github.com/kvitto/kvitto/enforce/internal/cgroup"
+	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -50,28 +52,43 @@ func (p *Plan) Prepare(id string) (*Box, error) {
 // PrepareIn returns a box whose cgroup someone else has made. Closing the box removes it.
 func (p *Plan) PrepareIn(group Cgroup) *Box { return &Box{plan: p, group: group} }
 
-// PrepareUnprivileged is like [Plan.Prepare] where the caller has a cgroup to use. Where it has
-// none, the PID namespace holds the tree, and a limit that needs a cgroup is an error unless it
+// PrepareUnprivileged is like [Plan.Prepare] where the caller has a cgroup to use, or systemd
+// offers one. Otherwise the PID namespace holds the tree, and a limit that needs a cgroup is an error unless it
 // is only a default. [Box.Applies] tells which were dropped.
 func (p *Plan) PrepareUnprivileged(id string) (*Box, error) {
-	all := p.policy.Limits
-	group, err := cgroup.Create(id, all)
-	if err == nil {
-		return &Box{plan: p, group: group, nest: group}, nil
-	}
+	var scope *cgroup.Scope
+	var cause, noScope error
 	asked := p.policy.AskedLimits()
-	if len(asked.Requested) < len(all.Requested) {
-		if group, err = cgroup.Create(id, asked); err == nil {
-			return &Box{plan: p, group: group, nest: group}, nil
+	for _, limits := range []profiles.Limits{p.policy.Limits, asked} {
+		group, err := cgroup.Create(id, limits)
+		if err == nil {
+			return &Box{plan: p, group: group, nest: group}, removeScope(scope)
+		}
+		if scope == nil && noScope == nil {
+			scope, noScope = cgroup.OpenScope(id)
+		}
+		if cause = cgroup.Cause(err); scope != nil {
+			if cause = scope.Make(id, limits); cause == nil {
+				return p.PrepareIn(scope), nil
+			}
+		} else if !errors.Is(noScope, cgroup.ErrNoManager) {
+			cause = noScope
 		}
 	}
 	for _, key := range cgroupLimits {
-		if value, ok := asked.Requested[key]; ok {
-			return nil, receipt.Errorf("limit", "cannot limit %s: no cgroup with that controller is delegated to you (%w)", key, cgroup.Cause(err)).
-				WithHint(`run kvitto with sudo, or in "systemd-run --user --scope"; or lift %s=%s with --limit %[1]s=none`, key, value)
+		if _, ok := asked.Requested[key]; ok {
+			return nil, errors.Join(receipt.Errorf("limit", "cannot limit %s: no cgroup with that controller is delegated to you (%w)", key, cgroup.Cause(cause)).
+				WithHint(`run "sudo kvitto setup" once, or run with sudo; or lift the limit with --limit %s=none`, key), removeScope(scope))
 		}
 	}
-	return &Box{plan: p}, nil
+	return &Box{plan: p}, removeScope(scope)
+}
+
+func removeScope(scope *cgroup.Scope) error {
+	if scope == nil {
+		return nil
+	}
+	return scope.Remove()
 }
 
 // Privileged reports whether this process is the host's own root. Root in a user namespace

@@ -53,7 +53,7 @@ type HeldSecret struct {
 type Cgroup struct {
 	Path      string   `json:"path"`
 	Layout    string   `json:"layout"`            // "v2" or "hybrid"
-	Placement string   `json:"placement"`         // "nested" under the caller's cgroup, or its "sibling"
+	Placement string   `json:"placement"`         // "nested" under the caller's cgroup, its "sibling", or in a "scope" of systemd's
 	Carried   []string `json:"carried,omitempty"` // the caller's own limits, copied to a sibling
 }
 
