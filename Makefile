@@ -1,9 +1,12 @@
 # "make test" needs only Go and make. The other suites name what else they need.
 
 export CGO_ENABLED := 0
+# For every target alike, so that they share one build cache.
+export GOFLAGS += -trimpath
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -s -w -X github.com/kvitto/kvitto/internal/version.stamp=$(VERSION)
-LINTER  := $(CURDIR)/build/lint/golangci-lint
+LINTER  := $(CURDIR)/build/lint/bin/golangci-lint
+LINTER_VERSION := 2.12.2
 TAGS    := stress,interop,browser,agents,fleet,jaeger
 PREFIX  ?= /usr/local
 
@@ -22,7 +25,7 @@ UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...)
 .PHONY: build install demo test test-programs test-formats test-browser test-interop test-fleet test-jaeger test-kernels stress bench bench-fleet bench-gateway generate check-generated cross lint clean
 
 build:
-	go build -trimpath -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
+	go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
 
 install:
 	@test -x bin/kvitto -a -x bin/kvitto-service || { echo 'Run "make" first, as yourself.' >&2; exit 1; }
@@ -106,15 +109,17 @@ check-generated: generate
 
 # The verbs that read records are for other systems too.
 cross:
-	GOOS=darwin GOARCH=arm64 go build -o build/cross/darwin-arm64/ ./cmd/...
-	GOOS=windows GOARCH=amd64 go build -o build/cross/windows-amd64/ ./cmd/...
+	GOOS=darwin GOARCH=arm64 go build -o build/cross/darwin-arm64/ ./cmd/kvitto
+	GOOS=windows GOARCH=amd64 go build -o build/cross/windows-amd64/ ./cmd/kvitto
 
 lint: $(LINTER)
 	go vet -tags $(TAGS) ./...
 	$(LINTER) run --build-tags $(TAGS)
 
+# Building it takes minutes, so conda-forge's build is tried first.
 $(LINTER):
-	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+	micromamba create --yes --quiet --prefix $(CURDIR)/build/lint --override-channels --channel conda-forge golangci-lint=$(LINTER_VERSION) 2>/dev/null || \
+		GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINTER_VERSION)
 
 clean:
 	rm -rf bin build
