@@ -66,9 +66,11 @@ test-interop: test-programs
 	$(ROOT_TEST) -tags agents $(TESTFLAGS) ./test/interop
 
 # The tests start servers of their own.
-test-fleet:
+test-fleet: test-programs
+	$(SAY_SUDO)
 	ci/packages postgresql
 	go test -count=1 -tags fleet $(TESTFLAGS) ./internal/fleet
+	$(ROOT_TEST) -tags fleet $(TESTFLAGS) ./test/fleet
 
 bench-fleet:
 	ci/packages postgresql

@@ -67,7 +67,7 @@ func connect(listener int, address syscall.Sockaddr) error {
 	return errors.Join(err, syscall.Close(client), syscall.Close(server))
 }
 
-func null(count int) error {
+func null(count int) error { //nolint:unparam // Every loop has this type.
 	for range count {
 		syscall.Getppid()
 	}
