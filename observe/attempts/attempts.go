@@ -13,8 +13,11 @@ package attempts
 
 import (
 	"errors"
+	"os"
 	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -57,8 +60,11 @@ type Observer struct {
 	queue  *queue
 	tracer *tracer
 
-	listener, quit int
-	served         chan error // nil unless the listener is being served
+	listener, spare int
+	served          chan error // nil unless the listener is being served
+	closing         atomic.Bool
+	mu              sync.Mutex
+	server          int // the thread that serves it, while it is open
 }
 
 // New enters in the journal what this observer cannot tell.
@@ -83,18 +89,25 @@ func (o *Observer) Listen(listener, init int) (err error) {
 	// From Linux 6.6 on, a held call hands its processor straight to the reader, and back.
 	_ = unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	if o.tasks.depth, err = namespaceDepth(init); err == nil {
-		o.quit, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
+		o.spare, err = unix.Eventfd(0, unix.EFD_CLOEXEC)
 	}
 	if err != nil {
 		_ = unix.Close(listener)
 		return receipt.Errorf("observer", "cannot observe: %w", err).WithHint("mount /proc, or run unobserved with --observe none")
 	}
 	o.listener, o.queue, o.served = listener, newQueue(&o.Config), make(chan error, 1)
+	o.mu.Lock()
 	go func() {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
+		o.server = unix.Gettid()
+		o.mu.Unlock()
+		err := o.serve()
+		o.mu.Lock()
+		defer o.mu.Unlock()
 		// Once the listener is closed, a watched call fails. None goes ahead unseen.
-		o.served <- errors.Join(o.serve(), unix.Close(o.listener))
+		o.server = 0
+		o.served <- errors.Join(err, unix.Close(o.listener))
 	}()
 	return nil
 }
@@ -120,34 +133,39 @@ type (
 	}
 )
 
-func (o *Observer) ioctl(request uintptr, arg unsafe.Pointer) unix.Errno {
+// serve returns when no process has the filter any more, or at [Observer.Close].
+func (o *Observer) serve() error {
+	c := &call{Observer: o}
+	defer c.cwdLinks.close()
 	for {
-		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(o.listener), request, uintptr(arg)); errno != unix.EINTR {
+		c.notification = notification{}
+		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(o.listener), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&c.notification)))
+		if errno == 0 {
+			errno = o.answer(c)
+		}
+		switch {
+		case errno == 0 || errno == unix.EINTR:
+		case o.closing.Load():
+			return nil
+		case errno != unix.ENOENT:
 			return errno
+		default: // the call was given up and so never ran, or no caller is left
+			state := []unix.PollFd{{Fd: int32(o.listener)}}
+			if _, _ = unix.Poll(state, 0); state[0].Revents&unix.POLLHUP != 0 {
+				return nil
+			}
 		}
 	}
 }
 
-// serve returns when no process has the filter any more, or at [Observer.Close].
-func (o *Observer) serve() error {
-	waits := []unix.PollFd{{Fd: int32(o.listener), Events: unix.POLLIN}, {Fd: int32(o.quit), Events: unix.POLLIN}}
-	c := &call{Observer: o}
-	for {
-		// Older kernels would wait in the ioctl for good.
-		if _, err := unix.Poll(waits, -1); errors.Is(err, unix.EINTR) {
-			continue
-		} else if err != nil || waits[1].Revents != 0 || waits[0].Revents&unix.POLLHUP != 0 {
-			return err
-		}
-		c.notification = notification{}
-		errno := o.ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&c.notification))
-		if errno == 0 {
-			errno = o.answer(c)
-		}
-		// ENOENT says that the call was given up, and so never ran.
-		if errno != 0 && errno != unix.ENOENT {
-			return errno
-		}
+// interrupt ends serve. Older kernels wait in its ioctl for good, so the listener is replaced with
+// a descriptor that knows no such request, and the thread is made to ask again.
+func (o *Observer) interrupt() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.closing.Store(true); o.server != 0 {
+		_ = unix.Dup3(o.spare, o.listener, unix.O_CLOEXEC) // both are open
+		_ = unix.Tgkill(os.Getpid(), o.server, unix.SIGURG)
 	}
 }
 
@@ -160,7 +178,10 @@ func (o *Observer) answer(c *call) unix.Errno {
 	// also proves that the id was the caller's all along.
 	o.queue.lock()
 	defer o.queue.unlock()
-	errno := o.ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response{id: c.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}))
+	goAhead, errno := response{id: c.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}, unix.EINTR
+	for errno == unix.EINTR {
+		_, _, errno = unix.RawSyscall(unix.SYS_IOCTL, uintptr(o.listener), unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&goAhead)))
+	}
 	if errno == 0 {
 		o.queue.add(c.found...)
 	}
@@ -188,8 +209,8 @@ func (o *Observer) Close() error {
 	if o.served == nil {
 		return nil
 	}
-	_, _ = unix.Write(o.quit, []byte{7: 1}) // any number but 0, which an empty counter has room for
-	err := errors.Join(<-o.served, unix.Close(o.quit))
+	o.interrupt()
+	err := errors.Join(<-o.served, unix.Close(o.spare))
 	if o.served = nil; o.tracer != nil {
 		select {
 		case <-o.tracer.done:

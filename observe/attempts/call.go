@@ -18,10 +18,15 @@ import (
 type call struct {
 	*Observer
 	notification
-	watch   syscalls.Watch
-	thread  task
-	found   []finding
-	scratch [page]byte
+	watch    syscalls.Watch
+	thread   task
+	found    []finding
+	scratch  [page]byte
+	cwd      place // once it has been read
+	cwdLinks cwdLinks
+	// near is the last of the caller's memory that was read for this call, from nearAt.
+	near   []byte
+	nearAt uint64
 }
 
 // arg counts from 1, as the table does. An argument that the call does not have is 0.
@@ -41,7 +46,7 @@ func (c *call) dir(n uint8) int32 {
 
 // read fills in found.
 func (c *call) read() {
-	c.found, c.watch = c.found[:0], c.calls[c.nr].Watch
+	c.found, c.watch, c.cwd, c.near = c.found[:0], c.calls[c.nr].Watch, place{}, c.near[:0]
 	var traced bool
 	if c.thread, traced = c.tasks.find(int(c.tid)); !traced {
 		c.thread = c.tasks.inspect(int(c.tid))
