@@ -22,7 +22,7 @@ ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/bu
 NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
 UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...))
 
-.PHONY: build install demo test test-programs test-formats test-browser test-interop test-fleet test-jaeger test-kernels stress bench bench-fleet bench-gateway generate check-generated cross lint clean
+.PHONY: build install demo test test-programs test-formats test-browser test-interop test-fleet test-jaeger test-kernels test-systemd stress bench bench-fleet bench-gateway generate check-generated cross lint clean
 
 build:
 	go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
@@ -42,6 +42,8 @@ test: test-programs
 	$(SAY_SUDO)
 	go test $(TESTFLAGS) $(UNPRIVILEGED)
 	$(ROOT_TEST) $(TESTFLAGS) $(NEED_ROOT)
+	$(ROOT_TEST) $(TESTFLAGS) ./test/kernel -short -mode recorder
+	$(ROOT_TEST) $(TESTFLAGS) ./test/gateway -run 'Witnesses|KernelDidNotShow|OnlyTheAllowedPort|ItsHostAlone|LastLookups' -mode recorder
 
 # STRESS=-short does a tenth of the work.
 stress: test-programs
@@ -99,6 +101,12 @@ bench-gateway: build
 test-kernels:
 	ci/packages qemu-system-x86 qemu-system-arm cpio kmod xz-utils
 	ci/kernels/test $(MACHINES)
+
+# Tries "kvitto setup" under systemd and AppArmor, in a virtual machine. Needs Debian's apt sources.
+test-systemd: test-programs
+	$(SAY_SUDO)
+	ci/packages qemu-system-x86 debootstrap e2fsprogs kmod xz-utils
+	$(AS_ROOT) ci/systemd/test build/host/kvitto
 
 # The objects are committed, so only a change in bpf/ needs this.
 generate:

@@ -80,6 +80,7 @@ func (s *Session) Remove() (err error) {
 	// The next run that the recorder takes in frees what a dead one has left.
 	if !s.released && s.Err() == nil {
 		s.released = true
+		s.outbox.sending.Wait()
 		_, err = s.call(wire.Request{Op: wire.Release})
 	}
 	return err

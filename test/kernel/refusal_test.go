@@ -74,8 +74,10 @@ func TestALayerThatFailsRefusesTheRun(t *testing.T) {
 			switch {
 			case c.nr == unix.SYS_BPF:
 				rig.NeedsEBPF(t)
+				rig.NeedsOwnCalls(t)
 			case c.nr == unix.SYS_CLONE3:
 				rig.NeedsCgroup(t) // without one it is not used
+				rig.NeedsOwnCalls(t)
 			case c.nr == unix.SYS_SECCOMP && rig.Chosen() == rig.Unprivileged:
 				refusedFor(withFailing(rig.New(t), c.nr, c.errno, c.arg, "touch", "marker"), "observer")
 				withFailing(rig.New(t), c.nr, c.errno, c.arg, "--observe", "none", "true").Refused("cannot apply the seccomp filter")
@@ -86,6 +88,7 @@ func TestALayerThatFailsRefusesTheRun(t *testing.T) {
 	}
 	t.Run("cgroup", func(t *testing.T) {
 		rig.NeedsCgroup(t)
+		rig.NeedsOwnCalls(t)
 		h := rig.New(t)
 		h.Mount("scratch", "/sys/fs/cgroup", "tmpfs", unix.MS_RDONLY, "")
 		refusedFor(h.Run("--limit", "memory=1G", "touch", "marker"), map[bool]string{true: "limit", false: "cgroup"}[os.Getenv("KVITTO_TEST_MACHINE") != ""])
@@ -107,6 +110,7 @@ func TestWithoutAnObserver(t *testing.T) {
 
 func TestASilentHookMakesItsClassUnavailable(t *testing.T) {
 	rig.NeedsEBPF(t)
+	rig.NeedsOwnCalls(t)
 	h := rig.New(t)
 	warm := h.Hold("") // the tracepoints stay attached, so only the socket hooks fail
 	r := withFailing(h, unix.SYS_BPF, unix.EPERM, unix.BPF_LINK_CREATE, "touch", "f").Exits(0)

@@ -100,7 +100,8 @@ func (f *feed) send(b wire.Batch) (answer wire.Answer, ok bool) {
 // It can change nothing that the kernel said.
 func (f *feed) annotate(e *receipt.Event, gateway bool) {
 	answer, _ := f.exchange(wire.Batch{Notices: []wire.Notice{wire.NoticeOf(e, false)}, Ask: true})
-	if e.Denied == "" && e.Error != "" {
+	// A connection that has only begun may succeed, unless it leads to a gateway.
+	if e.Denied == "" && e.Error != "" && (gateway || e.Error != "EINPROGRESS") {
 		e.Denied = answer.Denied
 	}
 	if peer, err := netip.ParseAddrPort(e.Peer); gateway && err == nil && answer.Host != "" {

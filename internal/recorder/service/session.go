@@ -149,6 +149,7 @@ func (s *session) do(request *wire.Request, attached *os.File, reply *wire.Reply
 		if s.step = wire.Release; s.tree != nil {
 			err = s.tree.release()
 		}
+		s.journal.Flush() // before the supervisor frees the disk space that it has kept for the receipt
 	case wire.Close:
 		err = s.closeJournal(request.Draft, request.Findings)
 		reply.Ledger = s.ledger
@@ -253,7 +254,7 @@ func (s *session) end() {
 		if err := s.tree.release(); err != nil {
 			s.Log.Printf("uid %d, run %s: %v", s.uid, s.id, err)
 		}
-		if s.step != wire.Sign {
+		if s.step != wire.Sign && !s.terms.Unsigned {
 			s.withhold()
 		}
 	}

@@ -90,6 +90,7 @@ func TestWhatPassesALimitIsRefused(t *testing.T) {
 		"unknown or repeated":    frames(hello() + beginWith(`,"classes":["exec","other"]`)),
 		"redact.patterns pass":   frames(hello() + beginWith(`,"patterns":["(`+strings.Repeat("a", 100)+`){1000}"]`)),
 		"the secrets to redact":  frames(hello() + beginWith(`,"secrets":["`+strings.Repeat("a", 1<<20)+`"]`)),
+		"without a claim":        frames(hello() + beginWith(`,"unsigned":true`) + refusal),
 		`cannot be called "sett`: frames(hello() + beginWith("") + strings.Replace(refusal, "refused", "settled", 1)),
 	} {
 		replies := converse(t, newService(t), stream)

@@ -52,7 +52,7 @@ func (s *session) closeJournal(draft *receipt.Receipt, findings map[receipt.Clas
 		}
 		if class == receipt.Egress {
 			s.takeEgress(found)
-		} else if confirmed && !conduct.Began && draft.Phase == receipt.Settled && draft.Outcome.Kind != receipt.ExecError {
+		} else if confirmed && s.tree.observed.Conduct != nil && !conduct.Began && draft.Phase == receipt.Settled && draft.Outcome.Kind != receipt.ExecError {
 			// An empty journal says nothing of a command that ran somewhere else.
 			s.journal.AddGap(class, receipt.Gap{Reason: receipt.NoCommand})
 		}
@@ -77,6 +77,8 @@ func (s *session) takeEgress(found receipt.Coverage) {
 func (s *session) sign(r *receipt.Receipt) (data, signature []byte, err error) {
 	if r == nil || len(r.Command.Argv) == 0 {
 		return nil, nil, misuse("there is no draft")
+	} else if s.terms.Unsigned {
+		return nil, nil, misuse("the run began without a claim to its signature")
 	}
 	s.testify(r)
 	if data, signature, err = s.signer.Vouch(r); err != nil {

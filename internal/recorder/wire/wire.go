@@ -69,7 +69,9 @@ type Terms struct {
 	Pause       bool              `json:"pause"`
 	PromptExecs bool              `json:"prompt_execs"`
 	// Gateway has the supervisor asked for the host behind each address.
-	Gateway  bool     `json:"gateway"`
+	Gateway bool `json:"gateway"`
+	// Unsigned gives up the signature beforehand, and so takes no number in the chain.
+	Unsigned bool     `json:"unsigned"`
 	Secrets  []string `json:"secrets"`
 	Patterns []string `json:"patterns"`
 }

@@ -23,9 +23,10 @@ type Mode string
 
 // The modes.
 const (
-	Sudo         Mode = "sudo" // as root, for User
-	Root         Mode = "root" // as root itself
-	Unprivileged Mode = "user" // as User, with no cgroup to use
+	Sudo         Mode = "sudo"     // as root, for User
+	Root         Mode = "root"     // as root itself
+	Unprivileged Mode = "user"     // as User, with no cgroup to use
+	Recorded     Mode = "recorder" // as User, with a recorder of the test's own
 )
 
 // modes says who starts kvitto in each mode, and what else the mode needs.
@@ -37,8 +38,11 @@ var modes = map[Mode]struct {
 	Sudo: {User, false, func(h *Host) {
 		h.Env = append(h.Env, fmt.Sprint("SUDO_UID=", h.UID), fmt.Sprint("SUDO_GID=", h.UID), "SUDO_USER=tester")
 	}},
-	Root:         {0, false, func(*Host) {}},
-	Unprivileged: {User, true, func(h *Host) { h.Env = append(h.Env, "USER=tester") }},
+	Root: {0, false, func(*Host) {}},
+	Unprivileged: {User, true, func(h *Host) {
+		h.Env = append(h.Env, "USER=tester", "KVITTO_RECORDER=/nonexistent") // whatever the host has set up
+	}},
+	Recorded: {User, true, func(h *Host) { StartRecorder(h.T).serve(h) }},
 }
 
 var chosen = flag.String("mode", string(Sudo), "how the tests start kvitto")

@@ -72,7 +72,8 @@ type Host struct {
 	// Env is kvitto's whole environment.
 	Env []string
 
-	records int
+	records  int
+	recorder *Recorder // nil in the other modes
 }
 
 func newHost(t *testing.T, uid int) *Host {

@@ -114,14 +114,22 @@ func (r *Run) Rest() string {
 	return string(rest)
 }
 
-// Pause calls f while kvitto itself is stopped, and its command is not.
+// Pause calls f while kvitto itself and any recorder are stopped, and the command is not.
 func (r *Run) Pause(f func()) {
 	r.Helper()
-	var info unix.Siginfo
-	r.Must(r.Cmd.Process.Signal(syscall.SIGSTOP))
-	r.Must(unix.Waitid(unix.P_PID, r.Cmd.Process.Pid, &info, unix.WSTOPPED, nil))
+	paused := []*os.Process{r.Cmd.Process}
+	if r.recorder != nil {
+		paused = append(paused, r.recorder.Cmd.Process)
+	}
+	for _, p := range paused {
+		var info unix.Siginfo
+		r.Must(p.Signal(syscall.SIGSTOP))
+		r.Must(unix.Waitid(unix.P_PID, p.Pid, &info, unix.WSTOPPED, nil))
+	}
 	f()
-	r.Must(r.Cmd.Process.Signal(syscall.SIGCONT))
+	for _, p := range paused {
+		r.Must(p.Signal(syscall.SIGCONT))
+	}
 }
 
 // Start starts kvitto.
