@@ -10,13 +10,13 @@ LINTER_VERSION := 2.12.2
 TAGS    := stress,interop,browser,agents,fleet,jaeger
 PREFIX  ?= /usr/local
 
-# Runs need root, and so do the tests that make them. Only the test programs get it.
+# The tests that make runs need root, to try each mode. Only the test programs get it.
 ifeq ($(shell id -u),0)
 AS_ROOT :=
 SAY_SUDO := @true
 else
 AS_ROOT := sudo
-SAY_SUDO := @echo "The sandbox needs root, so this uses sudo." && sudo true
+SAY_SUDO := @echo "This needs root, and so uses sudo." && sudo true
 endif
 ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/build/host CI=$(CI) GOROOT=$(shell go env GOROOT) GOMODCACHE=$(shell go env GOMODCACHE)"
 NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
@@ -32,7 +32,6 @@ install:
 	install -D -t $(DESTDIR)$(PREFIX)/bin bin/kvitto bin/kvitto-service
 
 demo: build
-	$(SAY_SUDO)
 	@ci/demo bin/kvitto
 
 test-programs:
@@ -42,6 +41,7 @@ test: test-programs
 	$(SAY_SUDO)
 	go test $(TESTFLAGS) $(UNPRIVILEGED)
 	$(ROOT_TEST) $(TESTFLAGS) $(NEED_ROOT)
+	$(ROOT_TEST) $(TESTFLAGS) -short ./test/kernel -mode user
 	$(ROOT_TEST) $(TESTFLAGS) ./test/kernel -short -mode recorder
 	$(ROOT_TEST) $(TESTFLAGS) ./test/gateway -run 'Witnesses|KernelDidNotShow|OnlyTheAllowedPort|ItsHostAlone|LastLookups' -mode recorder
 

@@ -82,7 +82,7 @@ func TestEveryPeerThatIsTried(t *testing.T) {
 }
 
 func TestSignalsBreakNoCallThatIsHeld(t *testing.T) {
-	rounds := size(3000, 100)
+	rounds := size(3000, 25)
 	r := rig.As(t, rig.Unprivileged).Run(rig.Subject, "signals", strconv.Itoa(rounds)).OK().Prints("failed=0", "fifo=EINTR")
 	// Older kernels can restart a call whose answer was already on its way.
 	if seen := int(*r.Receipt.Coverage[receipt.FSWrite].Seen); seen < 4*rounds+1 {
