@@ -23,6 +23,10 @@ type Foreign struct {
 	Hold func() error
 	// Breach is called, on the reader's goroutine, if the command starts under another filter.
 	Breach func()
+	// Take is given each event, in place of Explain, Witness and the journal. It may hold copies
+	// back until Rest, which is called when the ring is empty; by then each must be in the ledger.
+	Take func(*receipt.Event)
+	Rest func()
 
 	filtered atomic.Bool
 }
@@ -35,6 +39,12 @@ type Conduct struct {
 	Confined bool
 	// Stayed is whether each process of its tree was seen to end in the cgroup.
 	Stayed bool
+}
+
+func (f *Foreign) rest() {
+	if f != nil {
+		f.Rest()
+	}
 }
 
 // inspect takes the record of the command's filter, and passes over any other.

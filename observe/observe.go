@@ -132,6 +132,7 @@ func (o *Observer) MapRing() { _ = o.mapRing() } // Confirm returns the error
 // read journals records until the ring is flushed or closed.
 func (o *Observer) read() {
 	defer close(o.drained)
+	defer o.Foreign.rest()
 	runtime.LockOSThread() // never unlocked, so the priority ends with the goroutine
 	// Without the right to, the reader is slower and the tree is paused more.
 	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), readerNice)
@@ -143,6 +144,7 @@ func (o *Observer) read() {
 		case err == nil:
 			o.deliver(record.RawSample, &event)
 		case errors.Is(err, os.ErrDeadlineExceeded):
+			o.Foreign.rest()
 			o.Journal.Flush()
 			o.ring.SetDeadline(time.Now().Add(lookEvery))
 		default:
@@ -160,6 +162,11 @@ func (o *Observer) deliver(raw []byte, e *receipt.Event) {
 		}
 	case verdict == undecodable:
 		o.Journal.AddGap(e.Class, gapAt(receipt.DecodeError, e.Time))
+	case o.Foreign != nil && verdict != routine:
+		if verdict == nameless {
+			o.Journal.AddGap(e.Class, gapAt(receipt.NameUnreadable, e.Time))
+		}
+		o.Foreign.Take(e)
 	case verdict == routine, e.Error != "" && !o.Explain(e) && e.Class == receipt.FSDeny:
 		o.Journal.Filter(e.Class)
 	default:

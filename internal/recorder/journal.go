@@ -40,41 +40,53 @@ func (s *Session) Begin(terms Terms, record *receipt.Writer, hooks Hooks) error 
 }
 
 func (s *Session) readFeed(lines io.Writer, hooks Hooks) error {
-	in, last := gob.NewDecoder(bufio.NewReaderSize(s.feed, 128<<10)), new(receipt.Event)
+	in := gob.NewDecoder(bufio.NewReaderSize(s.feed, 128<<10))
+	var seen []wire.Notice
 	for {
 		var batch wire.Batch
 		if err := in.Decode(&batch); err != nil {
 			return err
 		}
-		for _, n := range batch.Notices {
-			e := last
-			if n.Event != nil {
-				e = n.Restore()
+		for _, n := range batch.Journaled {
+			if n.Event == nil {
+				n.Event = seen[n.Index].Event
+				n.Event.Seq = n.Seq
 			}
-			switch e.Seq = n.Seq; {
-			case !n.Journaled:
-				if last = e; e.Error == "" || hooks.Explain(e) || e.Class != receipt.FSDeny {
-					hooks.Witness(e)
-				}
-			case hooks.OnEvent != nil:
-				hooks.OnEvent(e)
+			if hooks.OnEvent != nil {
+				hooks.OnEvent(n.Restore())
 			}
+		}
+		var answer wire.Answer
+		if batch.Lines != nil {
+			answer = write(lines, batch.Lines)
+		} else if batch.Seen != nil {
+			seen, answer.Marks = batch.Seen, hooks.show(batch.Seen)
+		}
+		var body any
+		if answer.Errno != 0 || answer.Marks != nil {
+			body = &answer
 		}
 		if !batch.Ask {
 			continue
-		}
-		answer := wire.Answer{Denied: last.Denied, Host: last.Host}
-		if batch.Lines != nil {
-			answer = write(lines, batch.Lines)
-		}
-		var body any
-		if answer != (wire.Answer{}) {
-			body = &answer
 		}
 		if err := wire.Send(s.feed, body, nil); err != nil {
 			return err
 		}
 	}
+}
+
+// show calls the hooks as an observer would, and returns what they added to the events.
+func (h Hooks) show(seen []wire.Notice) (marks []wire.Mark) {
+	for i, n := range seen {
+		e := n.Restore()
+		if e.Error == "" || h.Explain(e) || e.Class != receipt.FSDeny {
+			h.Witness(e)
+		}
+		if e.Denied != "" || e.Host != "" {
+			marks = append(marks, wire.Mark{Index: i, Denied: e.Denied, Host: e.Host})
+		}
+	}
+	return marks
 }
 
 func write(file io.Writer, lines []byte) wire.Answer {

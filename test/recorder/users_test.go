@@ -4,6 +4,7 @@ package recorder
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"os"
@@ -177,8 +178,10 @@ func TestAUserWhoStallsHoldsUpNoOneElse(t *testing.T) {
 	dropping := terms()
 	dropping.Pause, dropping.Buffer = false, 64<<10
 	l.begin(dropping).sealed().Must(l.Confirm(0))
-	l.init.do("filter", `sh exec 2>&-; true < missing; i=0; while [ $i -lt 1000 ]; do true > made; i=$((i+1)); done`)
+	l.init.do("filter")
+	fmt.Fprintln(l.init.orders, `sh exec 2>&-; true < missing; read -r _; i=0; while [ $i -lt 1000 ]; do true > made; i=$((i+1)); done`)
 	<-stalled
+	l.init.do("go on")
 	service.Join(t, alice).Sh("echo > made").OK()
 	close(goOn)
 	if c := l.sign(nil).Coverage[receipt.FSWrite]; c.Status != receipt.Partial || *c.Seen != 1000 || *c.Lost == 0 || *c.Lost+*c.Journaled != 1000 {

@@ -7,7 +7,6 @@ import (
 	"encoding/gob"
 	"io"
 	"net"
-	"net/netip"
 	"os"
 	"sync"
 	"time"
@@ -15,14 +14,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/internal/recorder/wire"
-	"github.com/kvitto/kvitto/receipt"
 )
 
-const (
-	// A notice waits for at most noticeWait, or until so many more, or so many bytes, have come.
-	noticeWait                  = 20 * time.Millisecond
-	mostNotices, mostNoticeText = 512, 256 << 10
-)
+// noticeWait is how long the news of a line waits for a batch to go with.
+const noticeWait = 20 * time.Millisecond
 
 // feed tells the supervisor of events, asks it about them, and has it write the journal. A
 // supervisor that does not answer holds up its own run and nothing else: the tree is paused or
@@ -34,7 +29,6 @@ type feed struct {
 	out     *gob.Encoder
 	in      *bufio.Reader
 	notices []wire.Notice
-	text    int
 	timer   *time.Timer
 	broken  bool
 }
@@ -61,52 +55,24 @@ func (f *feed) close() {
 	f.timer.Stop()
 }
 
-// tell queues a notice, which with now is sent at once.
-func (f *feed) tell(n wire.Notice, now bool) {
+// tell queues the news that an event has got a line. The line itself takes it along, at the latest.
+func (f *feed) tell(n wire.Notice) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.notices = append(f.notices, n)
-	if e := n.Event; e != nil {
-		f.text += len(e.Path) + len(e.To) + len(e.Target) + len(e.Host)
-		for _, arg := range e.Argv {
-			f.text += len(arg) + 16
-		}
-	}
-	if now || len(f.notices) >= mostNotices || f.text >= mostNoticeText {
-		f.send(wire.Batch{})
-	} else if len(f.notices) == 1 {
+	if f.notices = append(f.notices, n); len(f.notices) == 1 {
 		f.timer.Reset(noticeWait)
 	}
 }
 
-// exchange sends the queued notices ahead of the batch's own.
-func (f *feed) exchange(b wire.Batch) (wire.Answer, bool) {
+// exchange sends a batch, with the queued news.
+func (f *feed) exchange(b wire.Batch) (answer wire.Answer, ok bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.send(b)
-}
-
-func (f *feed) send(b wire.Batch) (answer wire.Answer, ok bool) {
-	b.Notices = append(f.notices, b.Notices...)
-	if !f.broken && (b.Ask || len(b.Notices) > 0) {
+	b.Journaled, f.notices = f.notices, nil
+	if !f.broken && (b.Ask || b.Journaled != nil || b.Seen != nil) {
 		f.broken = f.out.Encode(&b) != nil || b.Ask && wire.Decode(f.in, &answer, wire.AtMost(wire.MostAnswer)) != nil
 	}
-	clear(b.Notices)
-	f.notices, f.text = b.Notices[:0], 0
 	return answer, !f.broken
-}
-
-// annotate lets the supervisor name the rule behind a failure, and the host behind an address.
-// It can change nothing that the kernel said.
-func (f *feed) annotate(e *receipt.Event, gateway bool) {
-	answer, _ := f.exchange(wire.Batch{Notices: []wire.Notice{wire.NoticeOf(e, false)}, Ask: true})
-	// A connection that has only begun may succeed, unless it leads to a gateway.
-	if e.Denied == "" && e.Error != "" && (gateway || e.Error != "EINPROGRESS") {
-		e.Denied = answer.Denied
-	}
-	if peer, err := netip.ParseAddrPort(e.Peer); gateway && err == nil && answer.Host != "" {
-		e.Host, e.Port = answer.Host, int(peer.Port())
-	}
 }
 
 // Write has the supervisor append lines to the journal's file. If it lies about having done so,

@@ -35,6 +35,7 @@ type session struct {
 	journal *receipt.Journal
 	tree    *tree // nil until an init is admitted
 	ledger  *receipt.Receipt
+	waiting waiting
 }
 
 // after says which steps each request may follow.
@@ -213,26 +214,6 @@ func (s *session) begin(given *wire.Terms) (err error) {
 	for _, class := range s.terms.Classes {
 		s.journal.Watch(class, map[bool]string{false: observe.Name, true: "gateway"}[class == receipt.Egress])
 	}
-	return nil
-}
-
-func (s *session) journaled(e *receipt.Event) {
-	if e.Redacted || e.Class == receipt.Egress {
-		s.feed.tell(wire.NoticeOf(e, true), false)
-	} else {
-		s.feed.tell(wire.Notice{Journaled: true, Seq: e.Seq}, false)
-	}
-}
-
-// appendReported journals an event on the caller's word, which only the class egress takes.
-func (s *session) appendReported(e *receipt.Event) error {
-	if e == nil || e.Class != receipt.Egress || !slices.Contains(s.terms.Classes, receipt.Egress) {
-		return misuse("only the class egress takes events, and only if it is on")
-	}
-	if !slices.Contains([]string{"dns", "connect", "request", "accept", "allow"}, e.Op) || e.Argv != nil || e.Source != "" || e.Count > 1<<20 {
-		return misuse("that is no event of a gateway's")
-	}
-	s.journal.Append(e)
 	return nil
 }
 

@@ -60,8 +60,7 @@ func (s *session) admit(pidfd *os.File) error {
 	t.observer, err = observe.Start(observe.Config{
 		Journal: s.journal, Classes: s.terms.Classes, CgroupFD: t.group.FD(),
 		Buffer: uint32(s.terms.Buffer), Pause: s.terms.Pause, PromptExecs: s.terms.PromptExecs,
-		Explain: s.explain, Witness: s.witness,
-		Foreign: &observe.Foreign{Init: t.init.pid, Filter: s.filter, Hold: t.hold, Breach: t.kill},
+		Foreign: &observe.Foreign{Init: t.init.pid, Filter: s.filter, Hold: t.hold, Breach: t.kill, Take: s.take, Rest: s.deliver},
 	})
 	if err != nil {
 		// A run that is to be observed must not go on without.
@@ -84,28 +83,6 @@ func (s *session) adopt(pidfd *os.File) (*tree, error) {
 		return nil, err
 	}
 	return &tree{init: init, group: group, limits: s.terms.limits}, nil
-}
-
-// explain decides, as the supervisor's own would, whether a failed call was more than a missing
-// file. The supervisor can add to those that are journaled, and cannot take any other away.
-func (s *session) explain(e *receipt.Event) bool {
-	s.feed.annotate(e, s.terms.Gateway)
-	return e.Denied != "" || e.Error != "ENOENT" || e.Truncated || e.Path == ""
-}
-
-func (s *session) witness(e *receipt.Event) {
-	switch t := s.tree; {
-	case e.Error != "": // the supervisor saw it when it was asked to explain
-		return
-	case t.first == nil && e.Op == "exec":
-		t.first = new(*e)
-	case t.first != nil && t.last == nil && e.Op == "exit" && e.PID == t.first.PID:
-		t.last = new(*e)
-	case e.Class == receipt.Net && s.terms.Gateway:
-		s.feed.annotate(e, true)
-		return
-	}
-	s.feed.tell(wire.NoticeOf(e, false), s.terms.PromptExecs && e.Op == "exec")
 }
 
 func (t *tree) seal() (_ *receipt.Cgroup, err error) {

@@ -23,8 +23,8 @@ const (
 	MostRequest = 17 << 20
 	// MostReply has room for that and its signature, in base64.
 	MostReply = 64 << 20
-	// MostAnswer has room for a rule and a host.
-	MostAnswer = 16 << 10
+	// MostAnswer has room for a rule and a host for each event of a batch.
+	MostAnswer = 256 << 10
 	// mostItems bounds what a frame grows to in memory, where "{}," can become a large struct.
 	mostItems = 1 << 18
 )

@@ -14,7 +14,7 @@ import (
 )
 
 // protocol counts the changes to these messages, for builds that have no version.
-const protocol = "1"
+const protocol = "2"
 
 // Version must be the same on both sides, since the recorder holds the supervisor's seccomp
 // filter against its own.
@@ -95,20 +95,22 @@ type Reply struct {
 
 // Batch is a message on the feed, in gob. The supervisor takes its parts in order.
 type Batch struct {
-	Notices []Notice
+	// Journaled are the events that have got a line since the last batch.
+	Journaled []Notice
+	// Seen are events as the kernel gave them.
+	Seen []Notice
 	// Lines are for the journal's file.
 	Lines []byte
-	// Ask wants an Answer, about the Lines if there are any, and else about the last notice.
+	// Ask wants an Answer.
 	Ask bool
 }
 
 // Notice tells of one event.
 type Notice struct {
-	// Journaled is false for an event as the kernel gave it, and true once it has a line.
-	Journaled bool
-	Seq       uint64
-	// Event is nil if it is the last that the kernel gave, unchanged.
+	// Event is nil if it is the one at Index in the last Seen, unchanged but for its Seq.
 	Event *receipt.Event
+	Index int
+	Seq   uint64
 	// gob takes a pointer to zero for nil, so this has a bit for each such number.
 	Zeros uint8
 }
@@ -118,8 +120,8 @@ func numbers(e *receipt.Event) [5]**int {
 }
 
 // NoticeOf returns a notice with a copy of e.
-func NoticeOf(e *receipt.Event, journaled bool) Notice {
-	n := Notice{Journaled: journaled, Seq: e.Seq, Event: new(*e)}
+func NoticeOf(e *receipt.Event) Notice {
+	n := Notice{Event: new(*e)}
 	for i, number := range numbers(e) {
 		if *number != nil && **number == 0 {
 			n.Zeros |= 1 << i
@@ -140,10 +142,15 @@ func (n *Notice) Restore() *receipt.Event {
 
 // Answer is the supervisor's word on the feed. Nothing in it is trusted.
 type Answer struct {
-	// Denied and Host are for the event.
-	Denied string `json:"denied,omitempty"`
-	Host   string `json:"host,omitempty"`
+	Marks []Mark `json:"marks,omitempty"`
 	// Errno is why only so many bytes of the lines were Written.
 	Errno   uint16 `json:"errno,omitempty"`
 	Written int    `json:"written,omitempty"`
+}
+
+// Mark names the rule behind the failure of one of the Seen, or the host behind its address.
+type Mark struct {
+	Index  int    `json:"index"`
+	Denied string `json:"denied,omitempty"`
+	Host   string `json:"host,omitempty"`
 }
