@@ -41,9 +41,9 @@ func TestEverydayGitWorks(t *testing.T) {
 }
 
 func TestHooksAndConfigurationAreReadOnly(t *testing.T) {
-	h := repository(t, `mkdir -p tools/hooks scripts; touch scripts/check shared.conf; ln -s ../../scripts/check .git/hooks/pre-push
+	h := repository(t, `mkdir -p tools/hooks scripts; touch scripts/check common.conf; ln -s ../../scripts/check .git/hooks/pre-push
 		git init -q ../lib; git -C ../lib commit -q --allow-empty -m first; git -c protocol.file.allow=always submodule -q add ../lib deps/lib
-		git config core.hooksPath tools/hooks; git config include.path ../shared.conf`)
+		git config core.hooksPath tools/hooks; git config include.path ../common.conf`)
 	h.Sh(asTester + "git -C deps/lib commit -q --allow-empty -m second && git commit -qam bump").OK()
 
 	// The submodule as a workspace has its repository elsewhere.
@@ -52,7 +52,7 @@ func TestHooksAndConfigurationAreReadOnly(t *testing.T) {
 	refuses(h, inLib, "touch ../../.git/modules/deps/lib/hooks/x", "cat ../../f", "cat ../../.git/config")
 
 	refuses(h, nil, "touch .git/hooks/pre-commit", "echo >> .git/config", "touch new; mv new .git/config", "mv .git/hooks .git/old", "mv .git old",
-		"touch tools/hooks/pre-commit", "mv tools old", "echo >> scripts/check", "echo >> shared.conf",
+		"touch tools/hooks/pre-commit", "mv tools old", "echo >> scripts/check", "echo >> common.conf",
 		"touch .git/modules/deps/lib/hooks/post-checkout", "echo >> .git/modules/deps/lib/config", "mv .git/modules/deps .git/old",
 		"echo gitdir: /tmp > deps/lib/.git", "mv deps/lib deps/old")
 }
