@@ -19,7 +19,7 @@ own for each project. "kvitto profiles" lists the agents.
 
 The flags and the exit codes are those of "kvitto run". What follows -- is the agent's.`,
 		Examples: []string{
-			"sudo kvitto agent claude",
+			"kvitto agent claude",
 			"sudo --preserve-env=CODEX_API_KEY kvitto agent codex --changes -- exec 'fix the tests'",
 		},
 		Failure: cli.ExitFailed,

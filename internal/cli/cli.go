@@ -130,7 +130,7 @@ func overview(w io.Writer, verbs []Verb) {
 	for _, v := range verbs {
 		fmt.Fprintf(w, "  %-*s  %s\n", width, v.Name, v.Does)
 	}
-	fmt.Fprint(w, "\nFor example:\n  sudo kvitto run --limit wall=30s -- make\n  kvitto show last\n")
+	fmt.Fprint(w, "\nFor example:\n  kvitto run --limit wall=30s -- make\n  kvitto show last\n")
 	fmt.Fprint(w, "\n\"kvitto help VERB\" tells more.\n")
 }
 

@@ -42,11 +42,12 @@ func lostExactly(r *rig.Run, calls uint64, reason receipt.Reason) {
 func TestAFullRingIsCountedExactly(t *testing.T) {
 	rig.NeedsEBPF(t)
 	for _, mode := range []string{"pause", "drop"} {
-		r := rig.New(t).Hold("exec "+flood(4, 5000), "--buffer", "64K", "--on-overflow", mode)
+		calls := size(5000, 500)
+		r := rig.New(t).Hold("exec "+flood(4, calls), "--buffer", "64K", "--on-overflow", mode)
 		r.Pause(func() {
 			r.Release().Eventually("the tree is dead", func() bool { return strings.Contains(r.Read(r.Cgroup()+"/cgroup.events"), "populated 0") })
 		})
-		lostExactly(r.Wait().Exits(0), 20000, receipt.RingFull)
+		lostExactly(r.Wait().Exits(0), uint64(4*calls), receipt.RingFull)
 	}
 }
 
