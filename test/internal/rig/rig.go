@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/internal/testenv"
+	"github.com/kvitto/kvitto/loader"
 )
 
 // User is the id of the user who is not root. No account need have it.
@@ -41,10 +42,19 @@ func Main(m *testing.M, more ...string) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "cannot get the programs under test:", err)
 	} else {
-		code = m.Run()
+		code = withProbesLoaded(m.Run)
 	}
 	_ = os.RemoveAll(bin)
 	os.Exit(code)
+}
+
+// withProbesLoaded keeps the probes from going between two runs. On an emulated machine that is
+// short of time they would, and each load would then take seconds.
+func withProbesLoaded(run func() int) int {
+	if os.Getenv("KVITTO_TEST_MACHINE") != "" {
+		defer loader.Prepare(64 << 10).Discard() //nolint:errcheck // The process is about to end.
+	}
+	return run()
 }
 
 func install(bin string, programs []string) error {
