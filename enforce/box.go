@@ -280,6 +280,7 @@ func (b *Box) Close() (err error) {
 			b.Kill()
 			b.WaitEmpty(5 * time.Second)
 		}
+		_ = b.init.mounts.Close() // a box that was started has closed it
 		err = errors.Join(b.init.control.Close(), b.init.pidfd.Close())
 	}
 	if b.storage != nil {

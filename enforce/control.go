@@ -20,6 +20,7 @@ func (b *Box) Start() (ended, stopped <-chan struct{}) {
 	terminal := b.streams.Terminal
 	b.order(inside.Order{Start: true})
 	go func() {
+		defer b.init.mounts.Close()
 		defer close(b.ended)
 		for report := new(inside.Report); b.end == nil && b.wire.Receive(report) == nil; report = new(inside.Report) {
 			if report.ExecError != 0 || !report.Status.Stopped() {

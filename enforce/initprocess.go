@@ -36,8 +36,10 @@ type initProcess struct {
 	pid     int
 	pidfd   *os.File
 	control *os.File
-	gone    chan struct{} // closed when it has been reaped
-	status  unix.WaitStatus
+	// mounts keeps the mount namespace, so that its slow end is no part of the init's.
+	mounts *os.File
+	gone   chan struct{} // closed when it has been reaped
+	status unix.WaitStatus
 }
 
 // startInit starts it in the group, if that is not nil.
@@ -151,6 +153,7 @@ func (p *initProcess) confirmNamespaces(hostNetwork bool) (names []string, err e
 		}
 		names = append(names, ns.name)
 	}
+	p.mounts, _ = os.Open(fmt.Sprintf("/proc/%d/ns/mnt", p.pid)) // it only saves time
 	return names, nil
 }
 

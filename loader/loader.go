@@ -64,21 +64,10 @@ func Supported() error {
 }
 
 func load() (*set, error) {
-	spec, err := probes.LoadBPF()
+	s := new(set)
+	err := s.loadPrograms()
 	if err != nil {
-		return nil, err
-	}
-	if err := spec.Variables[probes.BPFVarCalls].Set(probes.Calls()); err != nil {
-		return nil, err
-	}
-	all, err := ebpf.NewCollection(spec)
-	if err != nil {
-		return nil, err
-	}
-	defer all.Close()
-	s := &set{runs: all.DetachMap(probes.BPFMapRuns), rings: all.DetachMap(probes.BPFMapRings)}
-	for i, hook := range hooks {
-		s.programs[i] = all.DetachProgram(hook.program)
+		return nil, errors.Join(err, s.close())
 	}
 	for i := range s.links {
 		s.links[i], err = link.AttachTracing(link.TracingOptions{Program: s.programs[i], AttachType: hooks[i].attach})

@@ -69,12 +69,13 @@ type kernelSide interface {
 // Observer watches one run.
 type Observer struct {
 	Config
-	kernel  kernelSide
-	ring    *ringbuf.Reader
-	brake   *brake
-	mapRing func() error // fills in those two, once
-	decoder decoder
-	drained chan struct{} // closed when the reader has ended; nil before it starts
+	kernel   kernelSide
+	ring     *ringbuf.Reader
+	brake    *brake
+	mapRing  func() error // fills in those two, once
+	decoder  decoder
+	detached bool
+	drained  chan struct{} // closed when the reader has ended; nil before it starts
 	// reported is how much of each loss counter is already in the journal.
 	reported [probes.ClassCount][probes.LossCount]uint64
 }
@@ -218,13 +219,22 @@ func (o *Observer) Finish() (result Result) {
 	return result
 }
 
-// Close detaches from the cgroup and frees the ring.
-func (o *Observer) Close() (err error) {
-	if o.brake != nil {
+// Detach takes the run out of the probes. Only the first call does anything.
+func (o *Observer) Detach() error {
+	if o.detached {
+		return nil
+	}
+	if o.detached = true; o.brake != nil {
 		o.brake.stop()
 	}
+	return o.kernel.Close()
+}
+
+// Close detaches, and frees the ring, which takes longer.
+func (o *Observer) Close() error {
+	err := o.Detach()
 	if o.ring != nil {
-		err = o.ring.Close()
+		err = errors.Join(err, o.ring.Close())
 	}
-	return errors.Join(err, o.kernel.Close())
+	return err
 }

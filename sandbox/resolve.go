@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -55,6 +56,8 @@ type run struct {
 	observer *observe.Observer
 	attempts *attempts.Observer // in its place in user mode
 	recorder *recorder.Session  // nil in the other modes
+
+	unmapping sync.WaitGroup // of the ring, which goes on while the record is sealed
 
 	deadline    <-chan time.Time // nil without a wall limit
 	interrupted unix.Signal      // the last that was passed on

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/kvitto/kvitto/observe"
@@ -151,10 +150,10 @@ func (r *run) release() (err error) {
 	if r.gateway != nil {
 		r.gateway.Stop()
 	}
-	var unmapping sync.WaitGroup // of the ring, which takes as long as all the rest
 	var observing error
 	if r.observer != nil {
-		unmapping.Go(func() { observing = r.observer.Close() })
+		observing = r.observer.Detach()
+		r.unmapping.Go(func() { _ = r.observer.Close() }) // the memory goes with the process at the latest
 	}
 	if r.box != nil {
 		err = r.box.Close()
@@ -162,7 +161,6 @@ func (r *run) release() (err error) {
 	if r.attempts != nil {
 		observing = r.attempts.Close()
 	}
-	unmapping.Wait()
 	return errors.Join(observing, err, r.discardProbes())
 }
 

@@ -1,0 +1,76 @@
+//go:build linux
+
+package loader
+
+import (
+	"cmp"
+	"maps"
+	"sync"
+
+	"github.com/cilium/ebpf"
+	"github.com/cilium/ebpf/btf"
+
+	"github.com/kvitto/kvitto/internal/probes"
+)
+
+// loadPrograms fills in the maps and the programs. Reading the kernel's types and verifying are
+// most of a cold start, so it does side by side what it can.
+func (s *set) loadPrograms() error {
+	var work sync.WaitGroup
+	defer work.Wait()
+	options := ebpf.CollectionOptions{Cache: btf.NewCache()}
+	work.Go(func() { _, _ = options.Cache.Kernel() }) // loading a program reports the error
+	spec, err := probes.LoadBPF()
+	if err != nil {
+		return err
+	}
+	if err := spec.Variables[probes.BPFVarCalls].Set(probes.Calls()); err != nil {
+		return err
+	}
+	shared, err := ebpf.NewCollection(only(spec))
+	if err != nil {
+		return err
+	}
+	defer shared.Close()
+	// Each part gets its own copy of the constants, which cannot be written a second time.
+	options.MapReplacements = maps.Clone(shared.Maps)
+	maps.DeleteFunc(options.MapReplacements, func(name string, _ *ebpf.Map) bool { return name[0] == '.' })
+
+	var rest []probes.Hook
+	for hook := range probes.Hook(len(hooks)) {
+		if hook != probes.HookSysExit {
+			rest = append(rest, hook)
+		}
+	}
+	var restErr error
+	restSpec := only(spec, rest...)
+	work.Go(func() { restErr = s.loadPart(restSpec, options) })
+	err = s.loadPart(only(spec, probes.HookSysExit), options)
+	work.Wait()
+	s.runs, s.rings = shared.DetachMap(probes.BPFMapRuns), shared.DetachMap(probes.BPFMapRings)
+	return cmp.Or(err, restErr)
+}
+
+// only returns a copy of the spec with the programs of these hooks.
+func only(spec *ebpf.CollectionSpec, wanted ...probes.Hook) *ebpf.CollectionSpec {
+	part := *spec
+	part.Programs = map[string]*ebpf.ProgramSpec{}
+	for _, hook := range wanted {
+		part.Programs[hooks[hook].program] = spec.Programs[hooks[hook].program]
+	}
+	return part.Copy()
+}
+
+func (s *set) loadPart(spec *ebpf.CollectionSpec, options ebpf.CollectionOptions) error {
+	part, err := ebpf.NewCollectionWithOptions(spec, options)
+	if err != nil {
+		return err
+	}
+	defer part.Close()
+	for i, hook := range hooks {
+		if program := part.DetachProgram(hook.program); program != nil {
+			s.programs[i] = program
+		}
+	}
+	return nil
+}
