@@ -34,8 +34,9 @@ install:
 demo: build
 	@ci/demo bin/kvitto
 
+# A test has no commit stamped in it, and the recorder refuses another version than its own.
 test-programs:
-	go build -o build/host/ ./cmd/... ./test/subject
+	go build -buildvcs=false -o build/host/ ./cmd/... ./test/subject
 
 test: test-programs
 	$(SAY_SUDO)

@@ -64,7 +64,7 @@ func install(bin string, programs []string) error {
 		packages, files = append(packages, "github.com/kvitto/kvitto/cmd/"+name), append(files, from+"/"+name)
 	}
 	if from == "" {
-		build := exec.Command("go", append([]string{"build", "-o", bin + "/"}, packages...)...)
+		build := exec.Command("go", append([]string{"build", "-buildvcs=false", "-o", bin + "/"}, packages...)...)
 		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOPROXY=off"), os.Stderr
 		return build.Run()
 	}
