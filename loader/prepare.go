@@ -11,7 +11,7 @@ import (
 	"github.com/kvitto/kvitto/internal/probes"
 )
 
-// Preparation is the slow part of [Attach], which needs no cgroup and so can go on while the
+// Preparation is the slow part of attaching, which needs no cgroup and so can go on while the
 // caller does something else. It must end in [Preparation.Attach] or [Preparation.Discard].
 type Preparation struct {
 	done chan struct{}

@@ -5,6 +5,7 @@ package loader
 import (
 	"cmp"
 	"maps"
+	"strings"
 	"sync"
 
 	"github.com/cilium/ebpf"
@@ -34,7 +35,7 @@ func (s *set) loadPrograms() error {
 	defer shared.Close()
 	// Each part gets its own copy of the constants, which cannot be written a second time.
 	options.MapReplacements = maps.Clone(shared.Maps)
-	maps.DeleteFunc(options.MapReplacements, func(name string, _ *ebpf.Map) bool { return name[0] == '.' })
+	maps.DeleteFunc(options.MapReplacements, func(name string, _ *ebpf.Map) bool { return strings.HasPrefix(name, ".rodata") })
 
 	var rest []probes.Hook
 	for hook := range probes.Hook(len(hooks)) {

@@ -24,11 +24,6 @@ type Run struct {
 	misses [tracepoints]uint64
 }
 
-// Attach starts watching the cgroup that is open as cgroupFD.
-func Attach(cgroupFD int, ringSize uint32, settings probes.Run) (*Run, error) {
-	return Prepare(ringSize).Attach(cgroupFD, settings)
-}
-
 func (r *Run) attach(cgroupFD int, settings *probes.Run) (err error) {
 	var stat unix.Stat_t
 	if err := unix.Fstat(cgroupFD, &stat); err != nil {
@@ -80,7 +75,7 @@ func (r *Run) SetStorage(device uint64) error {
 	return r.set.runs.Update(r.cgroup, &state, ebpf.UpdateExist)
 }
 
-// Skipped returns the hooks that the kernel may have skipped since [Attach], for any
+// Skipped returns the hooks that the kernel may have skipped since it was attached, for any
 // process of the host.
 func (r *Run) Skipped() (skipped []probes.Hook) {
 	now, err := r.set.misses()
