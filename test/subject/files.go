@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -124,7 +125,12 @@ func unmappedName([]string) {
 	holder := must(unix.Open("leased", unix.O_RDONLY, 0))
 	must(unix.FcntlInt(uintptr(holder), unix.F_SETLEASE, unix.F_RDLCK))
 	done := make(chan error)
-	go func() { done <- second(raw(unix.SYS_TRUNCATE, uintptr(unsafe.Pointer(&page[0])), 0)) }()
+	go func() {
+		// A signal, such as the lease's own, would restart the call, which then reads the name again.
+		runtime.LockOSThread()
+		check(unix.PthreadSigmask(unix.SIG_BLOCK, &unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, nil))
+		done <- second(raw(unix.SYS_TRUNCATE, uintptr(unsafe.Pointer(&page[0])), 0))
+	}()
 	for must(unix.FcntlInt(uintptr(holder), unix.F_GETLEASE, 0)) != unix.F_UNLCK {
 		_, _ = raw(unix.SYS_SCHED_YIELD)
 	}

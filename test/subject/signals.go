@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -23,14 +24,21 @@ func signals(args []string) {
 	action.flags &^= restart
 	must(raw(unix.SYS_RT_SIGACTION, uintptr(unix.SIGUSR1), address(action), 0, 8))
 	check(unix.Mkfifo("fifo", 0o600))
+	var returned atomic.Int64
 	go func(thread int) {
-		for ; ; time.Sleep(100 * time.Microsecond) {
+		for pause, before := time.Duration(0), int64(-1); ; time.Sleep(pause) {
+			// Signals that come faster than a slow machine handles them would let no call return.
+			if now := returned.Load(); now == before {
+				pause += pause / 2
+			} else {
+				pause, before = max(pause/2, 100*time.Microsecond), now
+			}
 			check(unix.Tgkill(os.Getpid(), thread, unix.SIGUSR1))
 		}
 	}(unix.Gettid())
 	failed, dir, file := 0, text("d"), text("f")
 	try := func(fd int, err error) {
-		if err != nil {
+		if returned.Add(1); err != nil {
 			failed++
 		} else if fd > 0 {
 			check(unix.Close(fd))
