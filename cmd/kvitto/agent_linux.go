@@ -25,7 +25,7 @@ The flags and the exit codes are those of "kvitto run". What follows -- is the a
 		Failure: cli.ExitFailed,
 		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f runFlags
-			f.define(flags)
+			f.Define(flags)
 			flags.Lookup("profile").Usage = "add a built-in profile or a TOML file, by `NAME`"
 			flags.Lookup("workspace").Usage = "the writable `DIR` to work in; the default is the top of the git work tree"
 			return func(args []string) error { return f.runAgent(flags, args) }

@@ -25,7 +25,7 @@ For a path or a host, the exit code is 0 if the command could read or reach it, 
 			flags.StringVar(&f.host, "host", "", "answer for `HOST[:PORT]`, or for a URL")
 			flags.StringVar(&f.forAgent, "for-agent", "", "explain what \"kvitto agent `NAME`\" would get")
 			flags.BoolVar(&f.asJSON, "json", false, "print JSON")
-			f.define(flags)
+			f.Define(flags)
 			flags.SetInterspersed(true)
 			return func(paths []string) error {
 				if dash := flags.ArgsLenAtDash(); dash >= 0 {
@@ -60,7 +60,7 @@ func (f *explainFlags) explain(paths []string, ofHost bool) error {
 			return err
 		}
 	}
-	config, err := f.config(nil)
+	config, err := f.Resolve(nil)
 	if err != nil {
 		return err
 	}

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
@@ -14,12 +16,19 @@ import (
 
 	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/runflags"
 	"github.com/kvitto/kvitto/internal/sibling"
 	"github.com/kvitto/kvitto/internal/summary"
 	"github.com/kvitto/kvitto/internal/units"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/sandbox"
 )
+
+type runFlags struct {
+	runflags.Flags
+	// notFound, if set, is said in place of the general error for a missing command.
+	notFound *receipt.Error
+}
 
 func runVerb() cli.Verb {
 	return cli.Verb{
@@ -40,24 +49,24 @@ The exit code is the command's own, or 128 plus its signal, or
 		Failure: cli.ExitFailed,
 		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f runFlags
-			f.define(flags)
+			f.Define(flags)
 			return f.run
 		},
 	}
 }
 
 func (f *runFlags) run(argv []string) error {
-	config, err := f.config(argv)
+	config, err := f.Resolve(argv)
 	if err != nil {
 		return err
 	}
 	config.Stdin, config.Stdout, config.Stderr, config.Signals = os.Stdin, os.Stdout, os.Stderr, catchSignals()
 	var tally summary.Tally
-	if !f.quiet {
+	if !f.Quiet {
 		tally.Workspace = realPath(config.Workspace)
 		config.OnEvent, config.OnProgress = tally.Add, progress(os.Stderr)
 	}
-	if f.verbose {
+	if f.Verbose {
 		config.OnEvent = func(e *receipt.Event) { tally.Add(e); tellDenial(os.Stderr, e) }
 	}
 	var errands sibling.Errands
@@ -73,7 +82,7 @@ func (f *runFlags) run(argv []string) error {
 		}
 		cli.Complain(&e)
 	}
-	if !f.quiet {
+	if !f.Quiet {
 		fmt.Fprintln(os.Stderr, strings.Join(summary.Lines(result.Receipt, &tally, result.Dir), "\n"))
 	}
 	errands.Run(result.Dir)
@@ -133,4 +142,11 @@ func freeLeftovers(w io.Writer) error {
 		return receipt.Errorf("cleanup", "%w", err).WithHint("try again when the run's last process has gone")
 	}
 	return nil
+}
+
+// realPath spells the workspace as events will, or returns "" if it cannot be found.
+func realPath(workspace string) string {
+	abs, _ := filepath.Abs(cmp.Or(workspace, "."))
+	resolved, _ := filepath.EvalSymlinks(abs)
+	return resolved
 }

@@ -1,7 +1,7 @@
-package main
+// Package runflags holds the flags that shape a sandbox, for the verbs of both programs.
+package runflags
 
 import (
-	"cmp"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -13,15 +13,15 @@ import (
 	"github.com/kvitto/kvitto/sandbox"
 )
 
-type runFlags struct {
+// Flags are those of "kvitto run".
+type Flags struct {
 	sandbox.Config
 	env, limits, secrets []string
-	quiet, verbose       bool
-	// notFound, if set, is said in place of the general error for a missing command.
-	notFound *receipt.Error
+	Quiet, Verbose       bool
 }
 
-func (f *runFlags) define(flags *pflag.FlagSet) {
+// Define declares the flags.
+func (f *Flags) Define(flags *pflag.FlagSet) {
 	flags.SetInterspersed(false) // what follows the command is the command's
 	policy := &f.Overrides
 	flags.StringArrayVar(&f.Profiles, "profile", nil, "a built-in profile or a TOML file, by `NAME`; the default is tool")
@@ -61,11 +61,12 @@ func (f *runFlags) define(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Key, "key", "", "sign with this `KEY`: a file, env:NAME or fd:N; the default is your own")
 	flags.StringVar(&f.Agent, "agent", "", "attribute the run to `ID`, a SPIFFE id or a name")
 	flags.StringArrayVar(&f.Labels, "label", nil, "add `KEY=VALUE` to the receipt")
-	flags.BoolVarP(&f.verbose, "verbose", "v", false, "report each denial as it happens")
-	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no summary")
+	flags.BoolVarP(&f.Verbose, "verbose", "v", false, "report each denial as it happens")
+	flags.BoolVarP(&f.Quiet, "quiet", "q", false, "print no summary")
 }
 
-func (f *runFlags) config(argv []string) (sandbox.Config, error) {
+// Resolve returns what the parsed flags ask for.
+func (f *Flags) Resolve(argv []string) (sandbox.Config, error) {
 	c := f.Config
 	c.Argv = argv
 	policy := &c.Overrides
@@ -103,11 +104,4 @@ func (f *runFlags) config(argv []string) (sandbox.Config, error) {
 		policy.Limits[key] = value
 	}
 	return c, nil
-}
-
-// realPath spells the workspace as events will, or returns "" if it cannot be found.
-func realPath(workspace string) string {
-	abs, _ := filepath.Abs(cmp.Or(workspace, "."))
-	resolved, _ := filepath.EvalSymlinks(abs)
-	return resolved
 }

@@ -1,4 +1,4 @@
-package main
+package runflags
 
 import (
 	"reflect"
@@ -12,22 +12,22 @@ import (
 func TestEachFlagThatShapesTheSandboxHasAKey(t *testing.T) {
 	others := []string{"mode", "profile", "workspace", "record", "capture", "artifact", "key", "agent", "label", "verbose", "quiet"}
 	layerWith := func(name string, values ...string) any {
-		var f runFlags
+		var f Flags
 		flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
-		f.define(flags)
+		f.Define(flags)
 		for _, value := range values {
 			if flags.Set(name, value) == nil {
 				break
 			}
 		}
-		config, err := f.config(nil)
+		config, err := f.Resolve(nil)
 		if err != nil {
 			t.Fatalf("--%s: %v", name, err)
 		}
 		return config.Overrides
 	}
 	flags := pflag.NewFlagSet("run", pflag.ContinueOnError)
-	new(runFlags).define(flags)
+	new(Flags).Define(flags)
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if !slices.Contains(others, flag.Name) && reflect.DeepEqual(layerWith(flag.Name, "A@b=c", "1"), layerWith("")) {
 			t.Errorf("--%s has no key in a profile", flag.Name)
