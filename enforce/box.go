@@ -75,6 +75,11 @@ type Walls struct {
 
 // Raise starts the init, which builds and tests the walls and then waits.
 func (b *Box) Raise(c Command) (*Walls, error) {
+	if b.init == nil {
+		if err := b.Launch(c); err != nil {
+			return nil, err
+		}
+	}
 	walls, err := b.raise(c)
 	if err != nil {
 		return nil, blameHost(err)
@@ -85,15 +90,6 @@ func (b *Box) Raise(c Command) (*Walls, error) {
 func (b *Box) raise(c Command) (_ *Walls, err error) {
 	policy := b.plan.policy
 	hostNetwork := policy.Net.Mode == profiles.HostNetwork
-	b.streams, err = stdio.Open(stdio.Config{Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, Copies: c.Copies, Owner: b.plan.user.UID})
-	if err != nil {
-		return nil, err
-	}
-	b.init, err = startInit(b.plan.user, b.nest, b.streams, hostNetwork)
-	b.streams.Release()
-	if err != nil {
-		return nil, err
-	}
 	b.wire = wire.New(b.init.control)
 	// Before the init has its orders: without them it mounts nothing.
 	namespaces, err := b.init.confirmNamespaces(hostNetwork)

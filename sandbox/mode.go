@@ -44,6 +44,9 @@ func (r *run) chooseMode() error {
 
 // prepareBox makes the cgroups, if the mode has any.
 func (r *run) prepareBox() (err error) {
+	if r.ahead != nil {
+		return r.catchUp()
+	}
 	switch r.Mode {
 	case RecorderMode:
 		r.box = r.plan.PrepareIn(r.recorder)

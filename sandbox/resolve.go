@@ -36,6 +36,7 @@ import (
 type run struct {
 	Config
 	ctx context.Context
+	id  string
 
 	user    *caller.User
 	dirs    state.Dirs
@@ -51,6 +52,7 @@ type run struct {
 	model    *changes.Model
 	rules    *tripwire.Commands
 	obeyed   *tripwire.Obeyed
+	ahead    *headStart // nil once it has been caught up with
 	box      *enforce.Box
 	probes   *observe.Preparation // nil unless this process observes with eBPF
 	observer *observe.Observer
@@ -65,15 +67,17 @@ type run struct {
 }
 
 // resolve checks the input and opens the record. If it fails, it leaves no record.
-func resolve(ctx context.Context, c Config) (_ *run, err error) {
-	r := &run{Config: c, ctx: ctx}
+// early, if set, is called once the policy and the mode are known.
+func resolve(ctx context.Context, c Config, early func(*run)) (_ *run, err error) {
 	started := time.Now()
+	r := &run{Config: c, ctx: ctx, id: state.NewID(started)}
 	if len(c.Argv) == 0 || c.Argv[0] == "" || strings.Contains(strings.Join(c.Argv, ""), "\x00") {
 		return nil, receipt.Errorf("usage", "there is no command to run").WithHint("for example: kvitto run -- make")
 	}
 	if c.Trace != nil && !c.Trace.Valid() {
 		return nil, receipt.Errorf("usage", "the trace's ids are malformed").WithHint("a trace id has 32 hex digits, and a span id 16")
 	}
+	go probes.Digest() // it also makes the table of calls, and the probes cannot be found without it
 	if r.user, err = caller.Current(); err != nil {
 		return nil, err
 	}
@@ -92,10 +96,14 @@ func resolve(ctx context.Context, c Config) (_ *run, err error) {
 	if r.Mode == RootMode && len(r.kernelClasses()) > 0 {
 		r.probes = observe.Prepare(uint32(r.policy.Observe.Buffer))
 	}
+	if early != nil {
+		early(r)
+	}
 	defer func() {
 		if err != nil {
 			r.hangUp()
-			_ = r.discardProbes() // the first error is the cause
+			_ = r.release() // the first error is the cause
+			r.unmapping.Wait()
 		}
 	}()
 	if err := r.user.Do(r.resolvePlan); err != nil {
@@ -133,7 +141,7 @@ func (r *run) describe(started time.Time) {
 	var host unix.Utsname
 	_ = unix.Uname(&host) // it cannot fail with a good pointer
 	r.receipt = &receipt.Receipt{
-		ID:        state.NewID(started),
+		ID:        r.id,
 		Command:   receipt.Command{Argv: r.Argv, Cwd: r.plan.Dir},
 		Workspace: receipt.Workspace{Path: r.plan.Workspace},
 		Identity:  receipt.Identity{UID: r.user.UID, Mode: r.Mode},

@@ -76,7 +76,7 @@ type Result struct {
 // [*receipt.Error], means that kvitto refused, failed, or lost evidence that the policy
 // requires. The Result is nil only if no record was left.
 func Run(ctx context.Context, c Config) (*Result, error) {
-	r, err := resolve(ctx, c)
+	r, err := resolve(ctx, c, (*run).startAhead)
 	if err != nil {
 		return nil, receipt.AsError(err)
 	}

@@ -27,7 +27,9 @@ func FreeLeftovers() ([]string, error) {
 // prepare clears up after crashed runs, notes the workspace and makes the cgroups.
 func (r *run) prepare() error {
 	// What cannot be cleared is no fault of this run's; "kvitto gc" says why.
-	_, _ = FreeLeftovers()
+	if r.ahead == nil {
+		_, _ = FreeLeftovers()
+	}
 	_ = r.user.Do(func() error { _, err := r.attest.Sweep(); return err })
 	if r.policy.Observe.Changes {
 		if err := r.noteWorkspace(); err != nil {
@@ -42,7 +44,6 @@ func (r *run) prepare() error {
 
 // observe attaches the probes to the still empty cgroup.
 func (r *run) observe() (err error) {
-	o := r.policy.Observe
 	if len(r.kernelClasses()) == 0 {
 		return nil
 	}
@@ -54,12 +55,22 @@ func (r *run) observe() (err error) {
 	if r.recorder != nil {
 		return nil // it attaches them when it takes in the init
 	}
-	r.observer, err = observe.Start(observe.Config{
-		Journal: r.record.Journal(), Classes: o.Classes, CgroupFD: r.box.CgroupFD(),
+	if r.observer == nil {
+		if r.observer, err = r.attachProbes(r.box); err != nil {
+			return err
+		}
+	}
+	r.observer.Journal, r.observer.Explain = r.record.Journal(), r.plan.Explain
+	return nil
+}
+
+// attachProbes needs neither the plan nor the record.
+func (r *run) attachProbes(box *enforce.Box) (*observe.Observer, error) {
+	o := r.policy.Observe
+	return observe.Start(observe.Config{
+		Classes: o.Classes, CgroupFD: box.CgroupFD(), Witness: r.witness,
 		Buffer: uint32(o.Buffer), Prepared: r.probes, Pause: o.OnOverflow == profiles.Pause, PromptExecs: len(r.policy.Commands.Deny) > 0,
-		Explain: r.plan.Explain, Witness: r.witness,
 	})
-	return err
 }
 
 // witness shows each event, before it is redacted, to all that act on events.
