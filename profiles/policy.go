@@ -32,7 +32,11 @@ type Policy struct {
 	notes []string
 	// defaultLimits are true if their last word came from a layer that the run did not name.
 	defaultLimits map[string]bool
+	ownWorkspace  bool
 }
+
+// OwnWorkspace returns that field of the [Request].
+func (p *Policy) OwnWorkspace() bool { return p.ownWorkspace }
 
 // AskedLimits returns the limits that this run asked for, by a flag or a profile that it
 // named. The rest are defaults, from the profiles that every run gets.

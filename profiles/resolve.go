@@ -20,6 +20,9 @@ type Request struct {
 	Overrides Layer
 	// Workspace and Home are absolute. Relative paths start at the first, and ~ is the second.
 	Workspace, Home string
+	// OwnWorkspace says that Workspace is a path inside, at which the sandbox has a directory of
+	// its own. A kvitto.toml that the host has at that path does not apply.
+	OwnWorkspace bool
 	// Config is the directory of the user's policy.toml and profiles/. It may be empty.
 	Config string
 	// Environ is the caller's environment, which tells where toolchains are.
@@ -74,7 +77,7 @@ func Resolve(req Request) (*Policy, error) {
 	s.rules = append(s.rules, mode)
 	policy, err := s.policy()
 	if err == nil {
-		policy.defaultLimits = defaultLimits
+		policy.defaultLimits, policy.ownWorkspace = defaultLimits, req.OwnWorkspace
 	}
 	return policy, err
 }

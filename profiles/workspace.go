@@ -107,7 +107,7 @@ func (req *Request) closure(src *source) (layers []*source, digest string, err e
 
 // includeWorkspaceFile adds the kvitto.toml, unless the user has named it as a profile.
 func (l *loader) includeWorkspaceFile(named []string) error {
-	if slices.ContainsFunc(named, func(profile string) bool { return identity(profile) == filepath.Join(l.req.Workspace, workspaceFile) }) {
+	if l.req.OwnWorkspace || slices.ContainsFunc(named, func(profile string) bool { return identity(profile) == filepath.Join(l.req.Workspace, workspaceFile) }) {
 		return nil
 	}
 	src, err := l.req.workspaceSource()

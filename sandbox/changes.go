@@ -30,6 +30,9 @@ func (r *run) snapshot() (s *changes.Snapshot, err error) {
 		}
 		return nil
 	}}
+	if r.own != nil {
+		opts.At = r.own.files()
+	}
 	skip := func(info os.FileInfo, err error) {
 		if err == nil {
 			stat := info.Sys().(*syscall.Stat_t)

@@ -10,6 +10,7 @@ func (r *run) resolvePolicy() error {
 		return err
 	}
 	r.Workspace, req.Profiles, req.Overrides = req.Workspace, r.Profiles, r.Overrides
+	req.OwnWorkspace = r.own != nil
 	r.policy, err = profiles.Resolve(req)
 	return err
 }

@@ -124,8 +124,12 @@ func (r *run) resolvePlan() (err error) {
 	if r.plan, err = enforce.NewPlan(r.policy, r.user, r.Workspace, cwd); err != nil {
 		return err
 	}
+	onHost, err := r.furnish()
+	if err != nil {
+		return err
+	}
 	r.attest, err = attest.Prepare(r.dirs, attest.Request{
-		Key: r.Key, Workspace: r.plan.Workspace, Artifacts: r.Artifacts, Agent: r.Agent, Labels: r.Labels,
+		Key: r.Key, Workspace: onHost, Artifacts: r.Artifacts, Agent: r.Agent, Labels: r.Labels,
 	})
 	if err != nil {
 		return err
@@ -155,7 +159,9 @@ func (r *run) describe(started time.Time) {
 		Applied:     receipt.Applied{Limits: r.limits(false)},
 		Outcome:     receipt.Outcome{Kind: receipt.NeverStarted},
 	}
-	r.attest.Describe(r.receipt)
+	if r.attest.Describe(r.receipt); r.own != nil {
+		r.receipt.Workspace.Commit = nil // it would be that of a repository around the state directory
+	}
 	if r.recorder != nil {
 		r.receipt.ID = r.recorder.ID
 	}

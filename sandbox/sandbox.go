@@ -33,8 +33,8 @@ type Config struct {
 	Mode string
 
 	// A nil stream is /dev/null.
-	Stdin          io.Reader
-	Stdout, Stderr io.Writer
+	Stdin          io.Reader `json:"-"`
+	Stdout, Stderr io.Writer `json:"-"`
 
 	// Record is an empty or missing directory; the default is under the state directory.
 	Record string
@@ -52,12 +52,16 @@ type Config struct {
 
 	// Signals are handled as a shell's job would: SIGTERM and SIGHUP end the run, SIGTSTP
 	// freezes the tree and stops this process, and others go to the command's process group.
-	Signals <-chan os.Signal
+	Signals <-chan os.Signal `json:"-"`
 	// OnEvent sees each event as it is journaled, on another goroutine. It must be quick,
 	// and must not keep the pointer.
-	OnEvent func(*receipt.Event)
+	OnEvent func(*receipt.Event) `json:"-"`
 	// OnProgress is told how much of the workspace a comparison of changes has read.
-	OnProgress func(files int, bytes int64)
+	OnProgress func(files int, bytes int64) `json:"-"`
+
+	// These are set by the keeper of a long-lived sandbox.
+	own    *ownWorkspace // nil if the workspace is the host's
+	copier []byte
 }
 
 // Result is a run's record.

@@ -4,7 +4,6 @@ package sandbox
 
 import (
 	"errors"
-	"path/filepath"
 	"slices"
 
 	"github.com/kvitto/kvitto/enforce"
@@ -36,7 +35,7 @@ func (r *run) prepare() error {
 			return err
 		}
 	}
-	if err := r.plan.Keep(filepath.Join(r.dirs.State, "projects")); err != nil {
+	if err := r.plan.Keep(r.projects()); err != nil {
 		return err
 	}
 	return r.prepareBox()

@@ -5,6 +5,7 @@
 package changes
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -28,6 +29,8 @@ type Inode struct{ Dev, Ino uint64 }
 
 // Options shape a snapshot.
 type Options struct {
+	// At is where the tree lies on the host, if not at the path that it has inside.
+	At string
 	// Skip holds kvitto's own files and directories, which change without the command.
 	Skip []Inode
 	// Progress is told how much has been read. If it returns an error, the snapshot stops.
@@ -60,7 +63,7 @@ type Snapshot struct {
 // Take reads the tree at root with the rights of the calling thread. It follows no link.
 func Take(root string, opts Options) (*Snapshot, error) {
 	s := &Snapshot{root: root, entries: map[string]entry{}, Options: opts, buffer: make([]byte, 256<<10)}
-	return s, s.visit(unix.AT_FDCWD, root, root, 0)
+	return s, s.visit(unix.AT_FDCWD, cmp.Or(opts.At, root), root, 0)
 }
 
 func (s *Snapshot) missed(path string, err error) {

@@ -41,6 +41,9 @@ func (d Dirs) sweep(abandon func(dir string) (bool, error)) (abandoned []string,
 	for _, marker := range markers {
 		id := marker.Name()
 		dir := filepath.Join(d.runs(), id)
+		if isHeld(filepath.Join(dir, receipt.JournalFile)) {
+			continue // hundreds of sandboxes may be live, and reading their receipts is slow
+		}
 		if _, statErr := os.Stat(filepath.Join(dir, receipt.ReceiptFile)); statErr != nil {
 			if info, infoErr := marker.Info(); infoErr == nil && time.Since(info.ModTime()) > startingFor {
 				// Without a receipt no command was started. For a link, only the link goes.

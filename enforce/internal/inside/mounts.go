@@ -129,7 +129,11 @@ func place(root int, e view.Entry, tree, index int) (err error) {
 		return create(root, target, func() error { return unix.Symlinkat(e.Content, root, target) })
 	case view.Text:
 		if e.Guard == "" {
-			return create(root, target, func() error { return os.WriteFile(newRoot+e.Path, []byte(e.Content), 0o644) })
+			mode := os.FileMode(0o644)
+			if e.Program {
+				mode = 0o755
+			}
+			return create(root, target, func() error { return os.WriteFile(newRoot+e.Path, []byte(e.Content), mode) })
 		}
 		source := staging + "/" + strconv.Itoa(index)
 		if err = os.WriteFile(source, []byte(e.Content), 0o644); err == nil {

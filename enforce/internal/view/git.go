@@ -16,6 +16,9 @@ const deepestModule = 16
 // for a linked worktree or a submodule. The workspace's .git file is not trusted: the
 // repository must point back.
 func (p *planner) gitDirectory() error {
+	if p.policy.OwnWorkspace() {
+		return nil
+	}
 	dotGit := p.Workspace + "/.git"
 	info, err := os.Lstat(dotGit)
 	if err != nil || info.IsDir() {

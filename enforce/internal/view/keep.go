@@ -3,6 +3,7 @@
 package view
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -50,7 +51,7 @@ func (v *View) Provide(projects string, seeds []string) error {
 		if e.Kind != Kept {
 			continue
 		}
-		place := filepath.Join(projects, label(v.Workspace), label(e.Path))
+		place := cmp.Or(e.Content, filepath.Join(projects, label(v.Workspace), label(e.Path)))
 		if err := v.provide(e, place, entries[i+1:], seeds); err != nil {
 			return receipt.Errorf("keep", "cannot prepare the kept directory %s: %w", e.Path, err).
 				WithHint("mend or remove it on the host; it is %s", place)

@@ -33,7 +33,9 @@ func Plan(policy *profiles.Policy, host Host) (*View, error) {
 	p := planner{View: &View{entries: map[string]Entry{}, covered: map[string]uint64{}}, policy: policy, user: host.User}
 	p.private(host.User.Home)
 	var err error
-	if p.Workspace, err = p.grant(host.Workspace, "the workspace", policy.FS.Workspace != profiles.ReadOnly); err != nil {
+	if policy.OwnWorkspace() {
+		p.addOwnWorkspace(host.Workspace)
+	} else if p.Workspace, err = p.grant(host.Workspace, "the workspace", policy.FS.Workspace != profiles.ReadOnly); err != nil {
 		return nil, err
 	}
 	if !p.entries[p.Workspace].Dir {

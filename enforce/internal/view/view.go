@@ -46,6 +46,8 @@ type Entry struct {
 	Source string
 	// Prepared says that the link is already there, in a Kept directory.
 	Prepared bool
+	// Program makes a Text executable.
+	Program bool
 }
 
 // View is a plan. Every path in it is absolute and leads through no symbolic link.
@@ -101,7 +103,7 @@ func (v *View) follow(path string) (string, Entry) {
 // Shows reports whether the host's path, if it exists, is there inside.
 func (v *View) Shows(path string) bool {
 	_, e := v.follow(path)
-	return e.Kind == Bind || e.Kind == Kept
+	return e.Kind == Bind || e.Kind == Kept || e.Kind == Storage && e.Path == v.Workspace
 }
 
 // within reports whether path is dir or lies under it.

@@ -1,0 +1,127 @@
+package state
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// Lodging is a directory that lasts as long as a long-lived sandbox. Its keeper has it locked,
+// so one that is not locked is a leftover.
+type Lodging struct {
+	Dir  string
+	lock *os.File
+}
+
+// sandboxes holds a lodging under the id of each sandbox, with its socket.
+func (d Dirs) sandboxes() string { return filepath.Join(d.State, "sandboxes") }
+
+// workspaces holds one for each that has a workspace of its own.
+func (d Dirs) workspaces() string { return filepath.Join(d.State, "workspaces") }
+
+// Sandbox returns the directory of a sandbox, and whether its keeper is alive.
+func (d Dirs) Sandbox(id string) (dir string, live bool) {
+	dir = filepath.Join(d.sandboxes(), id)
+	return dir, isHeld(dir)
+}
+
+// SandboxIDs returns the ids that have such a directory, newest first.
+func (d Dirs) SandboxIDs() (ids []string, err error) {
+	entries, err := os.ReadDir(d.sandboxes())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, receipt.Errorf("state", "cannot list the sandboxes: %w", err)
+	}
+	for _, entry := range slices.Backward(entries) {
+		ids = append(ids, entry.Name())
+	}
+	return ids, nil
+}
+
+// LodgeSandbox makes the directory of a sandbox.
+func (d Dirs) LodgeSandbox(id string) (*Lodging, error) { return lodge(d.sandboxes(), id) }
+
+// LodgeWorkspace makes the directory for a sandbox's own workspace.
+func (d Dirs) LodgeWorkspace(name string) (*Lodging, error) { return lodge(d.workspaces(), name) }
+
+func lodge(parent, name string) (*Lodging, error) {
+	l := &Lodging{Dir: filepath.Join(parent, name)}
+	err := os.MkdirAll(parent, 0o700)
+	if err == nil {
+		err = withLock(parent, unix.LOCK_SH, func() (err error) {
+			if err = os.Mkdir(l.Dir, 0o700); err == nil {
+				l.lock, err = lockDir(l.Dir, unix.LOCK_EX)
+			}
+			return err
+		})
+	}
+	if err != nil {
+		return nil, receipt.Errorf("state", "cannot make the sandbox's directory: %w", err).
+			WithHint("set KVITTO_HOME to a directory of your own, on a local disk")
+	}
+	return l, nil
+}
+
+func lockDir(dir string, how int) (*os.File, error) {
+	f, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = unix.Flock(int(f.Fd()), how)
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	return f, nil
+}
+
+func withLock(dir string, how int, f func() error) error {
+	lock, err := lockDir(dir, how)
+	if err != nil {
+		return err
+	}
+	// A child that is being forked shares the lock, so closing alone might not end it.
+	return errors.Join(f(), unix.Flock(int(lock.Fd()), unix.LOCK_UN), lock.Close())
+}
+
+// Remove takes the directory away with all in it. It does nothing to a nil Lodging.
+func (l *Lodging) Remove() error {
+	if l == nil {
+		return nil
+	}
+	return errors.Join(removeTree(l.Dir), l.lock.Close())
+}
+
+// SweepLodgings removes those whose keeper died, and returns their paths.
+func (d Dirs) SweepLodgings() (removed []string, err error) {
+	for _, parent := range []string{d.sandboxes(), d.workspaces()} {
+		var dead []string
+		// The parent's lock keeps this from the moment in which a new one is not yet locked.
+		listErr := withLock(parent, unix.LOCK_EX, func() error {
+			entries, err := os.ReadDir(parent)
+			for _, entry := range entries {
+				if dir := filepath.Join(parent, entry.Name()); !isHeld(dir) {
+					dead = append(dead, dir)
+				}
+			}
+			return err
+		})
+		if !errors.Is(listErr, fs.ErrNotExist) {
+			err = errors.Join(err, listErr)
+		}
+		for _, dir := range dead {
+			if failure := removeTree(dir); failure != nil {
+				err = errors.Join(err, failure)
+			} else {
+				removed = append(removed, dir)
+			}
+		}
+	}
+	return removed, err
+}
