@@ -24,7 +24,7 @@ func (b *Box) Launch(c Command) (err error) {
 	if err != nil {
 		return err
 	}
-	b.init, err = startInit(b.plan.user, b.nest, b.streams, b.plan.policy.Net.Mode == profiles.HostNetwork)
+	b.init, err = startInit(b.plan.user, b.nest, b.streams, b.plan.policy.Net.Mode == profiles.HostNetwork, b.plan.extraCapabilities()...)
 	if b.streams.Release(); err != nil {
 		return blameHost(err)
 	}

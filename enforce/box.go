@@ -100,6 +100,7 @@ func (b *Box) raise(c Command) (_ *Walls, err error) {
 		Entries: b.plan.view.Entries(), StorageSize: policy.Limits.Disk, HostNetwork: hostNetwork, Canary: c.SocketCanary,
 		Gateway: policy.Net.Mode == profiles.Gateway, Filter: filter.Native(), Notify: c.Notify,
 		Streams: b.streams.Kinds, Input: b.streams.Input, Argv: c.Argv, Env: b.plan.Env, Dir: b.plan.Dir,
+		Layer: b.plan.layer,
 	}
 	if err := b.place(spec); err != nil {
 		return nil, err
@@ -160,6 +161,9 @@ func (b *Box) handshake(spec *inside.Spec, meanwhile func()) (ready inside.Ready
 			meanwhile()
 		}
 		err = b.wire.Receive(&ready)
+	}
+	if err == nil && ready.WantsLayer {
+		err = b.mountLayer(&ready)
 	}
 	if err != nil {
 		return ready, receipt.Errorf("init", "the sandbox's init ended before it was ready: %w", err).

@@ -43,10 +43,11 @@ type initProcess struct {
 }
 
 // startInit starts it in the group, if that is not nil.
-func startInit(user *caller.User, group *cgroup.Group, streams *stdio.Streams, hostNetwork bool) (*initProcess, error) {
+func startInit(user *caller.User, group *cgroup.Group, streams *stdio.Streams, hostNetwork bool, capabilities ...uintptr) (*initProcess, error) {
 	p := &initProcess{gone: make(chan struct{})}
 	attr, err := initAttributes(user, group, hostNetwork)
 	if err == nil {
+		attr.AmbientCaps = append(capabilities, attr.AmbientCaps...)
 		err = p.start(attr, group, streams)
 	}
 	if err != nil {

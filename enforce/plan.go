@@ -17,6 +17,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/enforce/internal/inside"
 	"github.com/kvitto/kvitto/enforce/internal/view"
 	"github.com/kvitto/kvitto/internal/caller"
 	"github.com/kvitto/kvitto/internal/version"
@@ -34,6 +35,7 @@ type Plan struct {
 	user   *caller.User
 	view   *view.View
 	onHost map[string]bool
+	layer  *inside.Layer // nil unless the workspace is under review
 }
 
 // NewPlan resolves the policy's paths with the user's rights. The command starts in dir
@@ -63,6 +65,9 @@ func NewPlan(policy *profiles.Policy, user *caller.User, workspace, dir string) 
 		}
 		return nil
 	})
+	if err == nil {
+		err = p.planLayer()
+	}
 	if err != nil {
 		return nil, err
 	}

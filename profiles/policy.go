@@ -106,7 +106,7 @@ type FS struct {
 	// Seed lists files and directories of the host's that are copied into a kept directory,
 	// at the same path, if the host has them and the copy is missing.
 	Seed []string `json:"seed" toml:"seed"`
-	// Workspace is [Writable] or [ReadOnly].
+	// Workspace is [Writable], [ReadOnly] or [Review].
 	Workspace string `json:"workspace" toml:"workspace"`
 }
 
@@ -114,6 +114,8 @@ type FS struct {
 const (
 	Writable = "write"
 	ReadOnly = "read"
+	// Review lets the command write, but to a layer over the workspace that the user applies or not.
+	Review = "review"
 )
 
 // Commands are rules against accidents. They detect, and are no wall: the program has

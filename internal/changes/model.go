@@ -25,11 +25,15 @@ type file struct {
 	before  *entry // nil if the run made it
 	effects effect
 	target  string // of a symbolic link
+	origin  string // where on the host it was loaded from, if it was
 }
 
 type node struct {
 	*file
 	children map[string]*node
+	// shows is the host's directory that has the names which children does not. With one, a nil
+	// child is a name that is gone.
+	shows string
 }
 
 // Model is the tree as the journal says that it should now be.
@@ -62,7 +66,7 @@ func (m *Model) find(path string) *node {
 	n := m.top
 	for name := range strings.SplitSeq(path, "/") {
 		if name != "" && n != nil {
-			n = n.children[name]
+			n = n.child(name)
 		}
 	}
 	return n
@@ -73,7 +77,7 @@ func (m *Model) make(path string) *node {
 	n := m.top
 	for name := range strings.SplitSeq(path, "/") {
 		if name != "" {
-			if n.children[name] == nil {
+			if n.child(name) == nil {
 				n.set(name, &node{file: &file{}})
 			}
 			n = n.children[name]
@@ -86,7 +90,7 @@ func (n *node) set(name string, child *node) {
 	if n.children == nil {
 		n.children = map[string]*node{}
 	}
-	if n.children[name] = child; child == nil {
+	if n.children[name] = child; child == nil && n.shows == "" {
 		delete(n.children, name)
 	}
 }

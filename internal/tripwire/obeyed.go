@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	mostFlagged = 200
+	// MostFlagged bounds a receipt's list.
+	MostFlagged = 200
 	// mostVisited bounds the look into a directory that was moved into place.
 	mostVisited = 20_000
 )
@@ -52,8 +53,8 @@ func NewObeyed(hookDirs []string, granted func(string) bool) *Obeyed {
 	return &Obeyed{hookDirs: hookDirs, granted: granted, suspects: map[string]bool{}}
 }
 
-// tool returns who obeys the path. For a directory it says whether anything in it could be.
-func (o *Obeyed) tool(path string, dir bool) string {
+// Tool returns who obeys the path. For a directory it says whether anything in it could be.
+func (o *Obeyed) Tool(path string, dir bool) string {
 	if strings.HasSuffix(path, ".sample") {
 		return ""
 	}
@@ -99,7 +100,7 @@ func (o *Obeyed) See(e *receipt.Event) {
 		o.clear(e.Path, e)
 	case "rename":
 		for _, path := range slices.Collect(maps.Keys(o.suspects)) {
-			if rest, moved := strings.CutPrefix(path, e.Path+"/"); moved && (e.Result == "" || len(o.suspects) < 10*mostFlagged) {
+			if rest, moved := strings.CutPrefix(path, e.Path+"/"); moved && (e.Result == "" || len(o.suspects) < 10*MostFlagged) {
 				o.clear(path, e)
 				o.suspects[e.To+"/"+rest] = true
 			}
@@ -116,7 +117,7 @@ func (o *Obeyed) clear(path string, e *receipt.Event) {
 }
 
 func (o *Obeyed) suspect(path string, mayBeDir bool) {
-	if len(o.suspects) < 10*mostFlagged && o.tool(path, mayBeDir) != "" && o.granted(path) {
+	if len(o.suspects) < 10*MostFlagged && o.Tool(path, mayBeDir) != "" && o.granted(path) {
 		o.suspects[path] = true
 	}
 }
@@ -134,7 +135,7 @@ func (o *Obeyed) Remaining() (flagged []receipt.Flagged) {
 			}
 			// A link, or a directory that cannot be read, may hold anything.
 			opaque := err != nil || entry.Type()&fs.ModeSymlink != 0
-			tool := o.tool(path, opaque || entry.IsDir())
+			tool := o.Tool(path, opaque || entry.IsDir())
 			if tool == "" && entry.IsDir() && entry.Name() == "objects" {
 				return fs.SkipDir
 			} else if tool != "" && (opaque || !entry.IsDir()) {
@@ -146,5 +147,5 @@ func (o *Obeyed) Remaining() (flagged []receipt.Flagged) {
 	for _, path := range slices.Sorted(maps.Keys(found)) {
 		flagged = append(flagged, receipt.Flagged{Path: path, Tool: found[path]})
 	}
-	return flagged[:min(len(flagged), mostFlagged)]
+	return flagged[:min(len(flagged), MostFlagged)]
 }

@@ -3,6 +3,7 @@
 package inside
 
 import (
+	"errors"
 	"os"
 	"runtime"
 	"sync"
@@ -78,7 +79,10 @@ func (p *process) prepare(ready *Ready) (err error) {
 	if ready.InputReopened = p.spec.Input != nil && reopenInput(p.spec.Input); ready.InputReopened {
 		p.spec.Streams[0] = ReadFile
 	}
-	if p.storage, err = buildRoot(&p.spec); err != nil {
+	if p.storage, err = buildRoot(&p.spec, p.supervisor); err != nil {
+		if worded, ok := errors.AsType[*receipt.Error](err); ok {
+			return worded
+		}
 		return receipt.Errorf("mount", "cannot build the sandbox's root: %w", err).
 			WithHint("each grant must stay in place and be open to you without capabilities; " + hintContainer)
 	}

@@ -49,6 +49,7 @@ type Spec struct {
 	Input     *Input
 	Argv, Env []string
 	Dir       string
+	Layer     *Layer
 }
 
 // Input is a file behind the caller's stdin that the supervisor may not mount. The init opens
@@ -80,6 +81,8 @@ type Ready struct {
 	// Descriptors of the init's. MasterFD is 0 without a terminal, and LinkFD without a gateway.
 	StorageFD, MasterFD, LinkFD, ListenerFD int
 	InputReopened                           bool
+	// WantsLayer is alone in a message before that one; see [Layer].
+	WantsLayer bool
 }
 
 // Failure is a wall that could not be raised or did not hold.

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/kvitto/kvitto/profiles"
 )
 
 // deepestModule bounds the search for submodules in a repository that may be hostile.
@@ -46,7 +48,8 @@ func (p *planner) gitDirectory() error {
 	case !pointsBack || reason != "" || within(p.Workspace, repo) && !exists(repo+"/HEAD") || !exists(repo+"/objects"):
 		return nil
 	default:
-		p.add(Entry{Kind: Bind, Path: repo, Dir: true, Writable: p.entries[p.Workspace].Writable, Source: dotGit})
+		// Under review a commit would reach it at once, without the files that it is of.
+		p.add(Entry{Kind: Bind, Path: repo, Dir: true, Writable: p.entries[p.Workspace].Writable && p.policy.FS.Workspace != profiles.Review, Source: dotGit})
 		p.links = append(p.links, own.links...)
 	}
 	p.repo = repo

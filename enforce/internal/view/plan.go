@@ -198,7 +198,7 @@ func (p *planner) finish() error {
 		above := p.at(filepath.Dir(e.Path))
 		switch {
 		case above.Kind != Bind:
-		case e.Kind == Bind && above.Writable == e.Writable:
+		case e.Kind == Bind && above.Writable == e.Writable && (e.Path != p.Workspace || p.policy.FS.Workspace != profiles.Review):
 			delete(p.entries, e.Path)
 		case e.Kind == Storage && !exists(e.Path):
 			// There is nothing to cover, and nothing may be made in a grant.

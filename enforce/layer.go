@@ -1,0 +1,105 @@
+//go:build linux
+
+package enforce
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce/internal/inside"
+	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// planLayer gives a workspace under review its overlay.
+func (p *Plan) planLayer() error {
+	if p.policy.FS.Workspace != profiles.Review || p.policy.OwnWorkspace() {
+		return nil
+	}
+	p.layer = &inside.Layer{Workspace: p.Workspace, BySupervisor: p.mountsLayer()}
+	// An overlay would show what such a mount covers, and not what is in it.
+	under, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) {
+		found := strings.HasPrefix(m.Mountpoint, p.Workspace+"/")
+		return !found, found
+	})
+	if err == nil && len(under) > 0 {
+		return receipt.Errorf("review", "cannot review the workspace: another filesystem is mounted in it, at %s", under[0].Mountpoint).
+			WithHint("unmount that, choose a workspace beside it, or drop --review")
+	}
+	return err
+}
+
+// mountsLayer reports whether the supervisor has the rights to mount the overlay.
+func (p *Plan) mountsLayer() bool { return p.user.Sudo || Privileged() }
+
+// StoreLayer has what is written under review go to "upper" in an empty directory of the host's,
+// whose path has no symbolic link. Otherwise it goes to the sandbox's own storage, where the
+// limit on disk bounds it, and [Box.Layer] finds it.
+func (p *Plan) StoreLayer(dir string) { p.layer.Store = dir }
+
+// Layer opens, as a path, the upper directory of an overlay in the sandbox's own storage. Its
+// attributes are trusted.overlay.* if [Privileged], and otherwise user.overlay.*.
+func (b *Box) Layer() (*os.File, error) {
+	fd, err := unix.Openat(int(b.storage.Fd()), inside.UpperInStorage, unix.O_PATH|unix.O_CLOEXEC|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "layer"), nil
+}
+
+// extraCapabilities are what the init needs to mount the overlay itself. That closes its own work
+// directory to everyone. Such an init has no id but the user's, so this opens no one else's file.
+func (p *Plan) extraCapabilities() []uintptr {
+	if p.policy.FS.Workspace != profiles.Review || p.mountsLayer() {
+		return nil
+	}
+	return []uintptr{unix.CAP_DAC_OVERRIDE}
+}
+
+// mountLayer does that for an init that has asked, and receives its next message.
+func (b *Box) mountLayer(ready *inside.Ready) error {
+	trusted := Privileged()
+	err := onSpareThread(func() error {
+		if err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Setns(int(b.init.pidfd.Fd()), unix.CLONE_NEWNS)); err != nil {
+			return err
+		}
+		// With the user's ids, since a network's filesystem may give root fewer rights.
+		return b.plan.user.Do(func() error {
+			return caller.With(caller.AllCapabilities, func() error { return inside.MountLayer(b.plan.layer, trusted) })
+		})
+	})
+	var answer inside.Ready
+	if err != nil {
+		e, worded := errors.AsType[*receipt.Error](err)
+		if !worded {
+			e = receipt.Errorf("review", "cannot lay a review's layer over the workspace: %w", err).WithHint(hintContainer)
+		}
+		answer.Failure = &inside.Failure{Code: e.Code, Message: e.Message, Hint: e.Hint}
+	}
+	if err := b.wire.Send(answer); err != nil {
+		return err
+	}
+	return b.wire.Receive(ready)
+}
+
+// onSpareThread calls f on a thread that ends afterwards.
+func onSpareThread(f func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() != os.Getpid() {
+			done <- f()
+			return
+		}
+		// The first thread cannot end, and /proc/self describes it.
+		defer runtime.UnlockOSThread()
+		done <- onSpareThread(f)
+	}()
+	return <-done
+}

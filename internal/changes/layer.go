@@ -1,0 +1,108 @@
+//go:build linux
+
+package changes
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// layerBits are those of a mode that a layer carries.
+const layerBits = unix.S_IFMT | 0o1777
+
+// Difference is a path that a layer changes. A nil side is nothing.
+type Difference struct {
+	Path          string // absolute
+	Before, After *Side
+}
+
+// Side is a file's mode, with its type and without setuid and setgid, and the hex SHA-256 of its
+// content or the target of its link.
+type Side struct {
+	Mode           uint32
+	SHA256, Target string
+}
+
+func (s *Side) entry() entry {
+	e := entry{mode: s.Mode, content: s.SHA256, target: s.Target}
+	if s.Target != "" {
+		sum := sha256.Sum256([]byte(s.Target))
+		e.content = hex.EncodeToString(sum[:])
+	}
+	return e
+}
+
+// NewLayerModel is [NewModel] for a tree that the command cannot change, since its writes go to a
+// layer. It needs no snapshot, and looks at a name when the journal first leads there.
+func NewLayerModel(root string, follow func(string) string) *Model {
+	m := NewModel(&Snapshot{root: root}, follow)
+	*m.make(root) = *load(root)
+	return m
+}
+
+// load returns a node that stands for the host's file, or one of which nothing is known.
+func load(path string) *node {
+	var stat unix.Stat_t
+	if unix.Lstat(path, &stat) != nil {
+		return &node{file: &file{}}
+	}
+	side := Side{Mode: stat.Mode & layerBits}
+	if stat.Mode&unix.S_IFMT == unix.S_IFLNK {
+		side.Target, _ = os.Readlink(path) // without it, changes behind the link are unexplained
+	}
+	n := &node{file: &file{before: new(side.entry()), target: side.Target, origin: path}}
+	if stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+		n.shows = path
+	}
+	return n
+}
+
+// child returns nil if the directory has no such name.
+func (n *node) child(name string) *node {
+	child, known := n.children[name]
+	if !known && n.shows != "" {
+		if child = load(n.shows + "/" + name); child.before == nil {
+			child = nil
+		}
+		n.set(name, child)
+	}
+	return child
+}
+
+// CompareLayer is [Model.Compare] for a model of [NewLayerModel]. The digests of the whole tree are
+// left out, unless there is a snapshot of it.
+func (m *Model) CompareLayer(differences []Difference, whole *Snapshot) *receipt.Changes {
+	m.before.entries = map[string]entry{}
+	after := &Snapshot{root: m.before.root, entries: map[string]entry{}, buffer: make([]byte, 256<<10)}
+	after.Progress = func(int, int64) error { return nil }
+	for _, d := range differences {
+		if d.Before != nil {
+			m.before.entries[d.Path] = d.Before.entry()
+		}
+		if d.After != nil {
+			after.entries[d.Path] = d.After.entry()
+		}
+	}
+	for path := range after.entries {
+		if n := m.find(path); n != nil && n.effects&wrote == 0 && n.before != nil && n.before.mode&unix.S_IFMT == unix.S_IFREG {
+			if n.before.content = m.before.entries[n.origin].content; n.before.content == "" {
+				n.before.content, _ = after.hash(unix.AT_FDCWD, n.origin) // only Progress can fail it
+			}
+		}
+	}
+	result := m.Compare(after)
+	if result.Before, result.After = "", ""; whole == nil {
+		return result
+	}
+	result.Before = whole.digest()
+	maps.DeleteFunc(whole.entries, func(path string, _ entry) bool { _, changed := m.before.entries[path]; return changed })
+	maps.Copy(whole.entries, after.entries)
+	result.After = whole.digest()
+	return result
+}
