@@ -41,7 +41,7 @@ func (r *run) startAhead() {
 	h, streams := &headStart{done: make(chan struct{})}, enforce.Command{Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr}
 	r.ahead = h
 	_, _ = FreeLeftovers() // as in prepare
-	h.box, h.err = enforce.PrepareAhead(r.policy, r.user, r.id)
+	h.box, h.err = enforce.PrepareAhead(r.policy, r.runsAs(), r.id)
 	go func() {
 		defer close(h.done)
 		if h.err == nil && r.probes != nil {

@@ -21,6 +21,9 @@ const (
 
 // chooseMode takes the strongest mode that the caller has, unless it asked for one.
 func (r *run) chooseMode() error {
+	if err := r.canHostGuest(); err != nil {
+		return err
+	}
 	switch privileged := enforce.Privileged(); {
 	case r.Mode == "" && privileged:
 		r.Mode = RootMode

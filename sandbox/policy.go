@@ -5,12 +5,14 @@ package sandbox
 import "github.com/kvitto/kvitto/profiles"
 
 func (r *run) resolvePolicy() error {
-	req, err := r.dirs.Request(r.Workspace, r.user.Home)
+	req, err := r.dirs.Request(r.Workspace, r.home())
 	if err != nil {
 		return err
 	}
 	r.Workspace, req.Profiles, req.Overrides = req.Workspace, r.Profiles, r.Overrides
 	req.OwnWorkspace = r.own != nil
-	r.policy, err = profiles.Resolve(req)
-	return err
+	if r.policy, err = profiles.Resolve(req); err != nil {
+		return err
+	}
+	return r.admitGuest()
 }

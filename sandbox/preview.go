@@ -42,7 +42,7 @@ func Explain(c Config) (_ *Preview, err error) {
 	if err := r.user.Do(r.resolvePolicy); err != nil {
 		return nil, receipt.AsError(err)
 	}
-	p := &Preview{Workspace: r.Workspace, Policy: r.policy, user: r.user}
+	p := &Preview{Workspace: r.Workspace, Policy: r.policy, user: r.runsAs()}
 	if err := r.user.Do(func() error { return p.layOut(r) }); err != nil {
 		p.Refusal = receipt.AsError(err)
 	}
@@ -50,7 +50,7 @@ func Explain(c Config) (_ *Preview, err error) {
 }
 
 func (p *Preview) layOut(r *run) (err error) {
-	if p.plan, err = enforce.NewPlan(r.policy, r.user, r.Workspace, r.Workspace); err != nil {
+	if p.plan, err = enforce.NewPlan(r.policy, r.runsAs(), r.Workspace, r.Workspace); err != nil {
 		return err
 	}
 	p.Caveats = p.plan.Caveats()

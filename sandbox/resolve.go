@@ -121,7 +121,7 @@ func resolve(ctx context.Context, c Config, early func(*run)) (_ *run, err error
 
 func (r *run) resolvePlan() (err error) {
 	cwd, _ := os.Getwd() // if it is gone, the command starts at the top of the workspace
-	if r.plan, err = enforce.NewPlan(r.policy, r.user, r.Workspace, cwd); err != nil {
+	if r.plan, err = enforce.NewPlan(r.policy, r.runsAs(), r.Workspace, cwd); err != nil {
 		return err
 	}
 	onHost, err := r.furnish()
@@ -148,7 +148,7 @@ func (r *run) describe(started time.Time) {
 		ID:        r.id,
 		Command:   receipt.Command{Argv: r.Argv, Cwd: r.plan.Dir},
 		Workspace: receipt.Workspace{Path: r.plan.Workspace},
-		Identity:  receipt.Identity{UID: r.user.UID, Mode: r.Mode},
+		Identity:  receipt.Identity{UID: r.runsAs().UID, Mode: r.Mode},
 		Trace:     r.Trace,
 		Started:   started.UTC(),
 		Host:      receipt.Host{Name: unix.ByteSliceToString(host.Nodename[:]), Kernel: unix.ByteSliceToString(host.Release[:]), Arch: runtime.GOARCH},

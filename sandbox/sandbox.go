@@ -31,6 +31,8 @@ type Config struct {
 	Overrides profiles.Layer
 	// Mode is [RootMode], [RecorderMode] or [UserMode]. The default is the strongest that the caller has.
 	Mode string
+	// Guest, if set, is whom the command runs for, in place of the caller.
+	Guest *Guest
 
 	// A nil stream is /dev/null.
 	Stdin          io.Reader `json:"-"`

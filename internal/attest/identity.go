@@ -23,14 +23,15 @@ func parseAgent(id string) (*string, error) {
 	switch {
 	case id == "":
 		return nil, nil
-	case isSPIFFE(id), len(id) <= maxName && madeOf(id, mixed+"@:/+") && !strings.Contains(id, ":/"):
+	case IsSPIFFE(id), len(id) <= maxName && madeOf(id, mixed+"@:/+") && !strings.Contains(id, ":/"):
 		return &id, nil
 	}
 	return nil, receipt.Errorf("usage", "--agent %q is neither a SPIFFE id nor a plain name", inert.Clip(id, 200)).
 		WithHint("for example spiffe://example.org/agent/reviewer, or up to %d letters, digits and ._-@:/+", maxName)
 }
 
-func isSPIFFE(id string) bool {
+// IsSPIFFE reports whether id is a well-formed SPIFFE id.
+func IsSPIFFE(id string) bool {
 	rest, ok := strings.CutPrefix(id, "spiffe://")
 	segments := strings.Split(rest, "/")
 	for _, segment := range segments[1:] {

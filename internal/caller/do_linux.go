@@ -12,13 +12,15 @@ import (
 const unchanged = ^uintptr(0)
 
 // Do calls f on a thread that has the user's rights and no capabilities. Goroutines that
-// f starts have the process's rights, and so need a Do of their own.
+// f starts have the process's rights, and so need a Do of their own. f may call
+// another user's Do.
 func (u *User) Do(f func() error) (err error) {
 	if !u.Sudo {
 		return f()
 	}
 	runtime.LockOSThread()
-	if unix.Geteuid() == u.UID {
+	uid := unix.Geteuid()
+	if uid == u.UID {
 		defer runtime.UnlockOSThread()
 		return f()
 	}
@@ -29,18 +31,28 @@ func (u *User) Do(f func() error) (err error) {
 		return err
 	}
 	defer func() {
-		back := errors.Join(setThreadID(unix.SYS_SETRESUID, 0), setThreadID(unix.SYS_SETRESGID, gid), unix.Setgroups(groups))
-		if back != nil {
+		if back := become(uid, gid, groups); back != nil {
 			// The thread stays locked, so it ends with this goroutine.
-			err = errors.Join(err, fmt.Errorf("cannot take root's rights back: %w", back))
+			err = errors.Join(err, fmt.Errorf("cannot take the earlier rights back: %w", back))
 			return
 		}
 		runtime.UnlockOSThread()
 	}()
-	if err := errors.Join(unix.Setgroups(u.Groups), setThreadID(unix.SYS_SETRESGID, u.GID), setThreadID(unix.SYS_SETRESUID, u.UID)); err != nil {
+	if err := become(u.UID, u.GID, u.Groups); err != nil {
 		return fmt.Errorf("cannot act as user %d: %w", u.UID, err)
 	}
 	return f()
+}
+
+// become goes by way of root, who alone may change the groups.
+func become(uid, gid int, groups []int) (err error) {
+	if unix.Geteuid() != 0 {
+		err = setThreadID(unix.SYS_SETRESUID, 0)
+	}
+	if err = errors.Join(err, unix.Setgroups(groups), setThreadID(unix.SYS_SETRESGID, gid)); uid != 0 {
+		err = errors.Join(err, setThreadID(unix.SYS_SETRESUID, uid))
+	}
+	return err
 }
 
 func ownedBy(path string, uid int) bool {

@@ -17,7 +17,7 @@ type change = func(*receipt.Receipt)
 
 func newGate(t testing.TB, key *rt.Key, rules string) *Gate {
 	t.Helper()
-	parsed, err := parse("rules.toml", []byte(rules))
+	parsed, err := Parse("rules.toml", []byte(rules))
 	rt.Must(t, err)
 	return &Gate{Rules: parsed, Trusted: key.Trusted, Now: rt.Started().Add(time.Hour)}
 }

@@ -105,10 +105,11 @@ func Load(path string) (*Rules, error) {
 	if len(bytes.Trim(data, "\ufeff \t\r\n")) == 0 {
 		return nil, receipt.Errorf("rules", "%s is empty", path).WithHint("for the default rules alone, drop --rules")
 	}
-	return parse(path, data)
+	return Parse(path, data)
 }
 
-func parse(name string, data []byte) (*Rules, error) {
+// Parse reads the text of a rules file, which errors call by name.
+func Parse(name string, data []byte) (*Rules, error) {
 	if len(data) > maxRules {
 		return nil, receipt.Errorf("rules", "%s is larger than the limit of 1 MiB for rules", name).WithHint("use patterns instead of listing files")
 	}

@@ -21,9 +21,9 @@ func manualsRules(t testing.TB) string {
 
 func TestBOMAndCRLFReadTheSame(t *testing.T) {
 	text := manualsRules(t)
-	want, err := parse("a", []byte(text))
+	want, err := Parse("a", []byte(text))
 	rt.Must(t, err)
-	got, err := parse("a", []byte("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")))
+	got, err := Parse("a", []byte("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n")))
 	if err != nil || !reflect.DeepEqual(got, want) || len(want.Waive) == 0 {
 		t.Errorf("got %+v, %v; want %+v", got, err, want)
 	}
@@ -57,11 +57,11 @@ var mistakes = map[string]string{
 
 func TestMistakesAreNamedWithTheirLine(t *testing.T) {
 	for text, want := range mistakes {
-		if _, err := parse("r", []byte(text)); err == nil || !strings.Contains(err.Error(), want) || receipt.AsError(err).Hint == "" {
+		if _, err := Parse("r", []byte(text)); err == nil || !strings.Contains(err.Error(), want) || receipt.AsError(err).Hint == "" {
 			t.Errorf("%q: got %v, want %s", text, err, want)
 		}
 	}
-	if _, err := parse("r", []byte(strings.Repeat("\n", maxRules+1))); err == nil || !strings.Contains(err.Error(), "limit of 1 MiB") {
+	if _, err := Parse("r", []byte(strings.Repeat("\n", maxRules+1))); err == nil || !strings.Contains(err.Error(), "limit of 1 MiB") {
 		t.Errorf("an oversized file: %v", err)
 	}
 }
@@ -74,7 +74,7 @@ func FuzzRules(f *testing.F) {
 	key := rt.NewKey(f)
 	unobserved := rt.Start(f, "", receipt.FSWrite, receipt.Exec, receipt.FSDeny).Add(rt.Build()[:2]...).Settle().Sign(key)
 	f.Fuzz(func(t *testing.T, text string) {
-		rules, err := parse("r", []byte(text))
+		rules, err := Parse("r", []byte(text))
 		if err != nil {
 			return
 		}

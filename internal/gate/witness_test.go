@@ -64,7 +64,7 @@ func TestARuleThatRestsOnTheUsersWordFailsUnlessAccepted(t *testing.T) {
 		}
 	}
 	for _, rules := range []string{"reported = ['commit']", "witnessed = true\nreported = ['comit']"} {
-		if _, err := parse("rules.toml", []byte(rules)); err == nil {
+		if _, err := Parse("rules.toml", []byte(rules)); err == nil {
 			t.Errorf("%q is accepted", rules)
 		}
 	}

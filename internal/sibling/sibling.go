@@ -32,7 +32,13 @@ const install = `"make" builds both programs, and "sudo make install" installs t
 
 // HandOver returns v with an action that makes the sibling carry out this command line.
 // The action that v had is never called.
-func HandOver(v cli.Verb) cli.Verb {
+func HandOver(v cli.Verb) cli.Verb { return handOver(v, false) }
+
+// HandOverWithRoot is [HandOver] for a verb that makes sandboxes, and so keeps root's rights
+// under sudo. It must itself act as the user wherever that user names a path.
+func HandOverWithRoot(v cli.Verb) cli.Verb { return handOver(v, true) }
+
+func handOver(v cli.Verb, keepRoot bool) cli.Verb {
 	define := v.Define
 	v.Define = func(flags *pflag.FlagSet) cli.Action {
 		define(flags)
@@ -41,6 +47,7 @@ func HandOver(v cli.Verb) cli.Verb {
 			if err != nil {
 				return err
 			}
+			user.Sudo = user.Sudo && !keepRoot
 			return become(cmd, user)
 		}
 	}

@@ -1,0 +1,76 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"github.com/kvitto/kvitto/enforce"
+	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// guestHome is what ~ means in a guest's policy.
+const guestHome = "/home/sandbox"
+
+// Guest is somebody other than the caller, for whom the caller runs a command, as a server
+// does for its clients. The record, the key and the policy's files stay the caller's. The
+// command has nothing of the caller's home, and no directory is kept or seeded for it.
+type Guest struct {
+	// UID is the command's uid and its only gid, and the grants are opened as that user. No
+	// account need have it. It takes root; zero leaves the command the caller's own.
+	UID int
+	// Hosts, unless nil, takes the place of the policy's allowed hosts, and must lie within
+	// them. If it is empty, no port is forwarded either.
+	Hosts *[]string
+}
+
+// home is where ~ leads in the policy.
+func (r *run) home() string {
+	if r.Guest != nil {
+		return guestHome
+	}
+	return r.user.Home
+}
+
+// runsAs is whose rights the command has.
+func (r *run) runsAs() *caller.User {
+	switch {
+	case r.Guest == nil:
+		return r.user
+	case r.Guest.UID == 0:
+		self := *r.user
+		self.Home = guestHome
+		return &self
+	}
+	return &caller.User{UID: r.Guest.UID, GID: r.Guest.UID, Name: "sandbox", Home: guestHome, Sudo: true}
+}
+
+// admitGuest narrows the resolved policy.
+func (r *run) admitGuest() error {
+	g, p := r.Guest, r.policy
+	if g == nil {
+		return nil
+	}
+	if g.UID < 0 || g.UID >= 1<<31 {
+		return receipt.Errorf("usage", "%d is not a uid", g.UID).WithHint("use a number from 1 to %d", 1<<31-1)
+	}
+	p.FS.Keep, p.FS.Seed = []string{}, []string{}
+	if g.Hosts == nil {
+		return nil
+	}
+	allow, outside, err := p.Net.Within(*g.Hosts)
+	if outside != "" {
+		return receipt.Errorf("usage", "the guest's host %s is not one that the policy allows", outside).WithHint("add it to the policy, or drop it")
+	}
+	if p.Net.Allow = allow; len(allow) == 0 {
+		p.Net.Forward = nil
+	}
+	return err
+}
+
+// canHostGuest refuses another uid to a caller who cannot give one.
+func (r *run) canHostGuest() error {
+	if r.Guest == nil || r.Guest.UID == 0 || enforce.Privileged() {
+		return nil
+	}
+	return receipt.Errorf("privileges", "only the host's own root can run a command as the uid %d", r.Guest.UID).WithHint("use sudo, outside any container")
+}
