@@ -66,6 +66,7 @@ struct event {
 	u32 detail;
 	s32 nr;
 	s32 fd;
+	u32 exec; // the mark that the process has inherited; see exec_of
 	u16 length[PART_COUNT];
 	enum note note[PART_COUNT];
 	enum class class;
@@ -99,6 +100,7 @@ struct run {
 	u32 argv_max;
 	u32 storage_dev;
 	u32 foreign; // someone else starts the init and the command, and is not trusted to
+	u32 held;    // the init starts any number of commands, and the reader sleeps while the ring is empty
 
 	u32 init;  // the first process to exec in the cgroup, which is kvitto's own
 	u32 armed; // the second has, which is the command

@@ -12,6 +12,7 @@ enum { AT_FDCWD = -100 };
 enum { AF_UNSPEC = 0, AF_UNIX = 1, AF_INET = 2, AF_INET6 = 10, AF_NETLINK = 16 };
 enum { SOCK_DGRAM = 2 };
 enum { SIGNAL_GROUP_EXIT = 4 };
+enum { RLIMIT_LOCKS = 10 };
 enum { TMPFS_MAGIC = 0x01021994, HUGETLBFS_MAGIC = 0x958458f6, PIPEFS_MAGIC = 0x50495045, SOCKFS_MAGIC = 0x534f434b };
 
 // The context of the cgroup socket hooks and the system call structures are stable ABI.
@@ -130,7 +131,12 @@ struct pid {
 	struct upid numbers[1];
 };
 
+struct rlimit {
+	unsigned long rlim_cur;
+};
+
 struct signal_struct {
+	struct rlimit rlim[16];
 	atomic_t live;
 	int group_exit_code;
 	unsigned int flags;

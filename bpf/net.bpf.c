@@ -62,6 +62,7 @@ GLOBAL int on_peer(u64 hook, struct address *address)
 		.cgroup = bpf_get_current_cgroup_id(),
 	};
 
+	peer.event.exec = exec_of(task);
 	peer.event.detail = hook;
 	peer.event.length[PART_NAME] = sizeof(*address);
 	peer.event.note[PART_NAME] = NOTE_WHOLE;

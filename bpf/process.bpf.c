@@ -28,10 +28,45 @@ INLINE void emit_process(struct run *run, enum kind kind, struct task_struct *ta
 		.class = CLASS_EXEC,
 		.kind = kind,
 		.pid = pid_inside(task),
+		.exec = exec_of(task),
 		.detail = detail,
 	};
 
 	emit(run, &event, sizeof(event));
+}
+
+// show_filter copies the task's filter as it was given to the kernel. If it cannot, user
+// space gets no record, and takes the command to have no filter.
+INLINE void show_filter(struct run *run, struct task_struct *task, enum scratch program)
+{
+	struct record *r = scratch_for(program);
+	struct seccomp_filter *filter = READ(task->seccomp.filter);
+	struct bpf_prog *prog = READ(filter->prog);
+	struct sock_fprog_kern *given = READ(prog->orig_prog);
+	u64 size = READ(given->len) * 8;
+
+	PIN(size);
+	if (!r || size > MOST_USED)
+		return;
+	begin(r, CLASS_COUNT, KIND_FILTER);
+	if (bpf_probe_read_kernel(r->data, size, READ(given->filter)))
+		return;
+	r->used = size;
+	end_part(r, PART_NAME, size, NOTE_WHOLE);
+	submit(run, r);
+}
+
+// admit counts a process that the init has started as the first of a command's tree.
+INLINE void admit(struct run *run, struct task_struct *task, enum scratch program)
+{
+	u32 filters = task->seccomp.filter_count.counter;
+
+	if (filters > run->filters)
+		run->filters = filters;
+	__sync_fetch_and_add(&run->alive, 1);
+	run->armed = true;
+	if (run->foreign)
+		show_filter(run, task, program);
 }
 
 SEC("tp_btf/sched_process_fork")
@@ -46,6 +81,8 @@ int on_fork(u64 *context)
 
 	if (!is_command(run, HOOK_FORK)) {
 		__sync_fetch_and_add(&run->spawned, process);
+		if (process && run->held)
+			admit(run, child, SCRATCH_FORK);
 		return 0;
 	}
 	if (READ(child->files) == READ(parent->files) || READ(child->fs) == READ(parent->fs))
@@ -82,39 +119,13 @@ int on_exit(u64 *context)
 	return 0;
 }
 
-// show_filter copies the task's filter as it was given to the kernel. If it cannot, user
-// space gets no record, and takes the command to have no filter.
-INLINE void show_filter(struct run *run, struct task_struct *task)
-{
-	struct record *r = scratch_for(SCRATCH_EXEC);
-	struct seccomp_filter *filter = READ(task->seccomp.filter);
-	struct bpf_prog *prog = READ(filter->prog);
-	struct sock_fprog_kern *given = READ(prog->orig_prog);
-	u64 size = READ(given->len) * 8;
-
-	PIN(size);
-	if (!r || size > MOST_USED)
-		return;
-	begin(r, CLASS_COUNT, KIND_FILTER);
-	if (bpf_probe_read_kernel(r->data, size, READ(given->filter)))
-		return;
-	r->used = size;
-	end_part(r, PART_NAME, size, NOTE_WHOLE);
-	submit(run, r);
-}
-
 // arm tells the first two programs of a run apart: kvitto's init, then the command.
 INLINE void arm(struct run *run, struct task_struct *task)
 {
-	if (!run->init) {
+	if (!run->init)
 		run->init = task->tgid;
-	} else if (!run->armed && run->init != task->tgid) {
-		run->filters = task->seccomp.filter_count.counter;
-		__sync_fetch_and_add(&run->alive, 1);
-		run->armed = true;
-		if (run->foreign)
-			show_filter(run, task);
-	}
+	else if (!run->armed && run->init != task->tgid)
+		admit(run, task, SCRATCH_EXEC);
 }
 
 // copy_argv copies the new process's arguments into the ring. They pass through the

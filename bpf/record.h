@@ -24,7 +24,7 @@ struct record {
 	char data[MOST_USED + LONGEST_PART];
 };
 
-enum scratch { SCRATCH_EXEC, SCRATCH_SYS_EXIT, SCRATCH_COUNT };
+enum scratch { SCRATCH_FORK, SCRATCH_EXEC, SCRATCH_SYS_EXIT, SCRATCH_COUNT };
 
 // Each tracing program has an entry of its own. The kernel never enters one twice on a
 // CPU, even where it can be preempted: it skips the second call and counts a miss. The
@@ -49,7 +49,10 @@ INLINE void begin(struct record *r, enum class class, enum kind kind)
 	r->event.class = class;
 	r->event.kind = kind;
 	r->event.time = bpf_ktime_get_boot_ns();
-	r->event.pid = pid_inside(bpf_get_current_task_btf());
+	struct task_struct *task = bpf_get_current_task_btf();
+
+	r->event.pid = pid_inside(task);
+	r->event.exec = exec_of(task);
 }
 
 // room returns where the next part goes. LONGEST_PART bytes fit there.

@@ -70,7 +70,7 @@ INLINE u64 wakeup(struct run *run, void *ring, u64 size)
 
 	if ((before < run->wake_at && after >= run->wake_at) || after >= run->brake_at)
 		return RING_FORCE_WAKEUP;
-	return RING_NO_WAKEUP;
+	return run->held ? RING_WAKEUP_IF_FIRST : RING_NO_WAKEUP;
 }
 
 INLINE void emit(struct run *run, struct event *event, u64 size)
@@ -103,6 +103,10 @@ INLINE bool is_command(struct run *run, enum hook hook)
 	canary(run, hook);
 	return false;
 }
+
+// exec_of says which exec of a held sandbox a process descends from. The mark is a resource limit
+// that the kernel hands down and does not use, and that the filter lets no process set.
+INLINE u32 exec_of(struct task_struct *task) { return task->signal->rlim[RLIMIT_LOCKS].rlim_cur; }
 
 // pid_inside is the process id in its own namespace. The command cannot nest another.
 INLINE u32 pid_inside(struct task_struct *task)

@@ -26,7 +26,8 @@ type brake struct {
 	consumed, produced  *uint64
 	high, low           uint64
 
-	frozen, thawed byte
+	frozen, thawed byte // what it writes to stop and to let go
+	busy           bool // between the two
 	events         [2]unix.EpollEvent
 	nap            unix.PollFd
 	napFor, now    unix.Timespec
@@ -105,6 +106,16 @@ func (b *brake) close() {
 	}
 }
 
+// yield keeps the brake from thawing the cgroup, or lets it again. It reports whether the brake
+// may still be about to.
+//
+//go:norace
+func (b *brake) yield(yielding bool) (busy bool) {
+	b.thawed = map[bool]byte{true: '1', false: '0'}[yielding]
+	runtime.Gosched() // a barrier between the store and the load
+	return b.busy
+}
+
 // watch runs until stop. Neither it nor what it calls may allocate, grow the stack or
 // store a pointer.
 //
@@ -119,12 +130,14 @@ func (b *brake) watch() {
 			continue
 		}
 		b.paused -= b.clock()
+		b.busy = true
 		b.write(&b.frozen)
 		for b.unread() > b.low && b.nap.Revents == 0 {
 			b.napFor.Nsec = 250_000 // ppoll counts it down
 			_, _, _ = syscall.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&b.nap)), 1, uintptr(unsafe.Pointer(&b.napFor)), 0, 0, 0)
 		}
 		b.write(&b.thawed)
+		b.busy = false
 		b.paused += b.clock()
 	}
 	exitsyscall()

@@ -70,6 +70,10 @@ func (o *Observer) Confirm(ipv6 bool, storage uint64) error {
 			WithHint("find what on this host changes eBPF maps")
 	}
 	o.drained = make(chan struct{})
-	go o.read()
+	if o.Held {
+		go o.vigil.keep()
+	} else {
+		go o.read()
+	}
 	return nil
 }

@@ -57,6 +57,7 @@ type decoder struct {
 	boot  time.Time
 	calls []*syscalls.Call
 	path  []byte // scratch
+	held  bool   // processes have marks
 }
 
 func newDecoder() decoder {
@@ -83,6 +84,9 @@ func (d *decoder) decode(raw []byte, e *receipt.Event) verdict {
 		return ignore
 	}
 	*e = receipt.Event{Time: d.time(r.Time), Class: classes[r.Class].name, PID: int(r.Pid)}
+	if d.held && r.Exec <= syscalls.MostExecs {
+		e.ExecID = r.Exec
+	}
 	if !ok {
 		return undecodable
 	}

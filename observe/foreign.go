@@ -28,14 +28,14 @@ type Foreign struct {
 	Take func(*receipt.Event)
 	Rest func()
 
-	filtered atomic.Bool
+	filtered atomic.Uint32 // how many began under it
 }
 
 // Conduct is what became of a [Foreign] sandbox.
 type Conduct struct {
 	// Spawned is whether the init started any process, and Began whether one executed a program.
 	Spawned, Began bool
-	// Confined is whether just one process began, and under the filter.
+	// Confined is whether just one process began, and under the filter; if it is held, each that did.
 	Confined bool
 	// Stayed is whether each process of its tree was seen to end in the cgroup.
 	Stayed bool
@@ -53,7 +53,9 @@ func (f *Foreign) inspect(raw []byte) {
 	if !ok || r.Kind != probes.KindFilter {
 		return
 	}
-	if f.filtered.Store(bytes.Equal(r.parts[probes.PartName], f.Filter)); !f.filtered.Load() {
+	if bytes.Equal(r.parts[probes.PartName], f.Filter) {
+		f.filtered.Add(1)
+	} else {
 		f.Breach()
 	}
 }
@@ -72,7 +74,7 @@ func (o *Observer) holdIdle() error {
 // judge enters the gaps of a foreign sandbox whose tree is dead.
 func (o *Observer) judge(state *probes.Run) Conduct {
 	c := Conduct{Spawned: state.Spawned > 0, Began: state.Armed != 0, Stayed: state.Alive == 0}
-	c.Confined = c.Began && state.Spawned == 1 && o.Foreign.filtered.Load()
+	c.Confined = c.Began && (o.Held || state.Spawned == 1) && o.Foreign.filtered.Load() == state.Spawned
 	// The counts that this rests on come from the fork and exit hooks.
 	skipped := classes[probes.ClassExec].needsAny(o.kernel.Skipped())
 	o.each(func(_ probes.Class, class classFacts) {
@@ -80,7 +82,7 @@ func (o *Observer) judge(state *probes.Run) Conduct {
 		if skipped {
 			o.Journal.AddGap(class.name, receipt.Gap{Reason: receipt.ProbeSkipped})
 		}
-		if c.Began && !c.Confined || state.Spawned > 1 {
+		if (c.Began || state.Spawned > 1) && !c.Confined {
 			o.Journal.AddGap(class.name, receipt.Gap{Reason: receipt.Unfiltered})
 		}
 		if !c.Stayed {

@@ -12,13 +12,15 @@ var lossReasons = [probes.LossCount]receipt.Reason{
 	probes.LossHelperFailed: receipt.HelperFailed,
 }
 
-// Check enters in the journal the gaps that only the kernel knows of so far. It must not
-// run at the same time as itself or [Observer.Finish].
+// Check enters in the journal the gaps that only the kernel knows of so far.
 func (o *Observer) Check() { o.check() }
 
 func (o *Observer) check() (state probes.Run, ok bool) {
+	o.checking.Lock()
+	defer o.checking.Unlock()
 	state, err := o.kernel.Counters()
 	skipped, detached := o.kernel.Skipped(), o.kernel.Detached()
+	o.unsure.Store(classes[probes.ClassExec].needsAny(skipped))
 	o.each(func(class probes.Class, c classFacts) {
 		if err != nil || c.needsAny(detached) {
 			o.Journal.AddGap(c.name, receipt.Gap{Reason: receipt.ProbeDetached})
@@ -44,10 +46,14 @@ func (o *Observer) check() (state probes.Run, ok bool) {
 
 // settle gives the totals, and the blind spots that depend on what the command did.
 func (o *Observer) settle(state *probes.Run) {
+	o.each(func(class probes.Class, c classFacts) { o.Journal.Saw(c.name, state.Seen[class]) })
+	o.admit(state)
+}
+
+func (o *Observer) admit(state *probes.Run) {
 	// Those two facts come from the fork and exit hooks.
-	unsure := classes[probes.ClassExec].needsAny(o.kernel.Skipped())
+	unsure := o.unsure.Load()
 	o.each(func(class probes.Class, c classFacts) {
-		o.Journal.Saw(c.name, state.Seen[class])
 		if class == probes.ClassExec {
 			return
 		}

@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cilium/ebpf/ringbuf"
@@ -55,6 +56,8 @@ type Config struct {
 	Witness func(*receipt.Event)
 	// Foreign is set if the cgroup is not empty, and what is in it not this process's doing.
 	Foreign *Foreign
+	// Held is set if the init starts any number of commands, each with the mark of its exec.
+	Held bool
 }
 
 // kernelSide is what an Observer asks of [loader.Run].
@@ -75,6 +78,9 @@ type Observer struct {
 	mapRing  func() error // fills in those two, once
 	decoder  decoder
 	detached bool
+	vigil    *vigil        // reads the ring of a held sandbox
+	unsure   atomic.Bool   // a hook of the class exec may have been skipped, as of the last check
+	checking sync.Mutex    // guards reported
 	drained  chan struct{} // closed when the reader has ended; nil before it starts
 	// reported is how much of each loss counter is already in the journal.
 	reported [probes.ClassCount][probes.LossCount]uint64
@@ -101,6 +107,9 @@ func Start(c Config) (*Observer, error) {
 	if c.Foreign != nil {
 		settings.Foreign, settings.Init = 1, uint32(c.Foreign.Init)
 	}
+	if c.Held {
+		settings.Held = 1
+	}
 	for class, facts := range classes {
 		if slices.Contains(c.Classes, facts.name) {
 			settings.Classes |= 1 << class
@@ -114,9 +123,13 @@ func Start(c Config) (*Observer, error) {
 		return nil, err
 	}
 	o := &Observer{Config: c, kernel: run, decoder: newDecoder()}
+	o.decoder.held = c.Held
 	o.mapRing = sync.OnceValue(func() (err error) {
 		if o.ring, err = ringbuf.NewReader(run.Ring); err == nil && c.Pause {
 			o.brake, err = startBrake(run.Ring.FD(), c.CgroupFD, uint64(settings.BrakeAt))
+		}
+		if err == nil && c.Held {
+			o.vigil, err = newVigil(o, run.Ring.FD(), int(settings.WakeAt))
 		}
 		if err != nil {
 			return receipt.Errorf("observer", "cannot read the probes' ring: %w", err).WithHint("try a smaller --buffer")
@@ -202,7 +215,11 @@ func (o *Observer) Finish() (result Result) {
 	if o.brake != nil {
 		result.Paused = o.brake.stop()
 	}
-	if o.drained != nil && o.ring.Flush() == nil {
+	if o.drained != nil && o.Held {
+		o.vigil.stop()
+		<-o.drained
+		o.CatchUp()
+	} else if o.drained != nil && o.ring.Flush() == nil {
 		<-o.drained
 	}
 	state, ok := o.check()
@@ -233,6 +250,9 @@ func (o *Observer) Detach() error {
 // Close detaches, and frees the ring, which takes longer.
 func (o *Observer) Close() error {
 	err := o.Detach()
+	if o.vigil != nil {
+		o.vigil.close()
+	}
 	if o.ring != nil {
 		err = errors.Join(err, o.ring.Close())
 	}

@@ -78,6 +78,7 @@ type ledger struct {
 	filtered    uint64
 	gaps        []Gap
 	blindTo     []BlindSpot
+	inFlight    uint64 // at the last checkpoint
 }
 
 // add merges gap into the one with the same reason.
@@ -117,7 +118,7 @@ func (l *ledger) coverage() Coverage {
 	slices.Sort(c.BlindTo)
 	if l.seen != nil {
 		c.Seen, c.Filtered, c.Lost = l.seen, new(l.filtered), new(l.lost())
-		if accounted := l.journaled + l.filtered + *c.Lost; accounted != *l.seen {
+		if accounted := l.journaled + l.filtered + *c.Lost + l.count(InFlight); accounted != *l.seen {
 			remainder := max(accounted, *l.seen) - min(accounted, *l.seen)
 			c.Gaps = append(c.Gaps, Gap{Reason: Unaccounted, Count: &remainder})
 		}
@@ -129,6 +130,14 @@ func (l *ledger) coverage() Coverage {
 		c.Status = Partial
 	}
 	return c
+}
+
+// count returns how many calls a reason is known to account for.
+func (l *ledger) count(reason Reason) uint64 {
+	if i := slices.IndexFunc(l.gaps, func(g Gap) bool { return g.Reason == reason }); i >= 0 && l.gaps[i].Count != nil {
+		return *l.gaps[i].Count
+	}
+	return 0
 }
 
 func (l *ledger) lost() (n uint64) {

@@ -13,6 +13,7 @@ import (
 type lineEncoder struct {
 	second int64
 	prefix []byte // that second, formatted
+	held   bool   // every line has an exec_id
 }
 
 func (enc *lineEncoder) append(b []byte, e *Event) []byte {
@@ -23,6 +24,11 @@ func (enc *lineEncoder) append(b []byte, e *Event) []byte {
 	b = appendNumber(b, "pid", &e.PID)
 	if e.PPID != 0 {
 		b = appendNumber(b, "ppid", &e.PPID)
+	}
+	if e.ExecID != 0 {
+		b = strconv.AppendUint(append(b, `,"exec_id":`...), uint64(e.ExecID), 10)
+	} else if enc.held {
+		b = append(b, `,"exec_id":null`...)
 	}
 	b = appendText(b, "path", e.Path)
 	b = appendText(b, "to", e.To)

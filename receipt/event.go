@@ -14,6 +14,9 @@ type Event struct {
 	Op    string    `json:"op"`
 	PID   int       `json:"pid"` // as the command sees it; for a fork, the new process; 0 if not known
 	PPID  int       `json:"ppid,omitempty"`
+	// ExecID is the exec of a long-lived sandbox that the process descends from. It is 0 in a
+	// plain run, and where it is not known, which the journal writes as null.
+	ExecID uint32 `json:"exec_id,omitempty"`
 
 	// Path is absolute, as the command sees it. It is empty if the call gave no readable
 	// name, and starts with "..." if its beginning was cut.

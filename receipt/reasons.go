@@ -22,6 +22,7 @@ const (
 	CanaryFailed      Reason = "canary_failed"
 	NeverObserved     Reason = "not_started"
 	Unfinished        Reason = "unfinished"
+	InFlight          Reason = "in_flight"
 	SupervisorDied    Reason = "supervisor_died"
 	TreeNotEmpty      Reason = "tree_not_empty"
 	UnexplainedChange Reason = "unexplained_change"
@@ -81,6 +82,9 @@ var reasons = map[Reason]struct {
 	Unfinished: {false, Explanation{
 		"The run has not been settled yet.",
 		"Wait for it, or run `kvitto gc` if its supervisor is gone."}},
+	InFlight: {false, Explanation{
+		"At this checkpoint, calls had begun that were not in the journal yet, such as a connection that was still open.",
+		"Use a later checkpoint, or the sealed record."}},
 	SupervisorDied: {false, Explanation{
 		"kvitto itself was killed. The journal stops at an unknown point.",
 		"Stop runs with SIGTERM, not SIGKILL."}},

@@ -15,7 +15,7 @@ import (
 // of a write that fails, as [Writer.Lines] does.
 func NewJournal(out io.Writer, opts Options) *Journal {
 	j := newJournal(newJournalFile(out), opts.JournalLimit, redact.New(opts.Secrets, opts.Patterns))
-	j.onEvent, j.relay = opts.OnEvent, opts.Relay
+	j.onEvent, j.relay, j.encoder.held = opts.OnEvent, opts.Relay, opts.Held
 	return j
 }
 

@@ -256,7 +256,7 @@ func (g *Gateway) Witness(e *receipt.Event) {
 	if !far && !near && e.Op == "connect" && (e.Error != "" || g.AttemptsOnly) && !g.link.IsNear(peer.Addr()) {
 		e.Denied = notAllowed
 	} else if e.Error != "ECONNREFUSED" {
-		g.log.witness(wireOf(e.LocalPort, peer), e.PID)
+		g.log.witness(wireOf(e.LocalPort, peer), actor{e.PID, e.ExecID})
 	}
 }
 

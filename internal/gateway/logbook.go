@@ -34,9 +34,15 @@ func wireOf(port uint16, to netip.AddrPort) wire {
 	return wire{port, to}
 }
 
+// actor is a process, and the exec that it descends from. Either is 0 if it may be one of two.
+type actor struct {
+	pid  int
+	exec uint32
+}
+
 // call is what the kernel has said of a wire.
 type call struct {
-	pid       int // 0 if it may be either of two
+	actor
 	unclaimed int
 	at        time.Time
 }
@@ -46,7 +52,7 @@ type origin struct {
 	wire
 	at            time.Time
 	stream, known bool
-	pid           int
+	actor
 }
 
 type entry struct {
@@ -109,17 +115,19 @@ func (l *logbook) enqueue(e entry) {
 	l.release(false)
 }
 
-func (l *logbook) witness(w wire, pid int) {
+func (l *logbook) witness(w wire, by actor) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c, now := l.find(w), time.Now()
 	switch {
 	case c == nil:
-		c = &call{pid: pid}
-	case c.pid != pid && now.Sub(c.at) < portReuse:
-		c.pid = 0
+		c = &call{actor: by}
+	case c.actor != by && now.Sub(c.at) < portReuse:
+		if c.pid = 0; c.exec != by.exec {
+			c.exec = 0
+		}
 	default:
-		c.pid = pid
+		c.actor = by
 	}
 	c.unclaimed, c.at = c.unclaimed+1, now
 	if l.calls[w] = c; len(l.calls) >= mostCalls {
@@ -144,10 +152,10 @@ func (l *logbook) identify(o *origin, last bool) bool {
 	case c == nil:
 	case o.stream && c.unclaimed > 0:
 		c.unclaimed--
-		o.pid, o.known = c.pid, true
+		o.actor, o.known = c.actor, true
 	// One call serves many datagrams, so only its time tells it from an earlier user of the port.
 	case !o.stream && o.at.Sub(c.at) < portReuse && (last || time.Since(o.at) > batchWait):
-		o.pid, o.known = c.pid, true
+		o.actor, o.known = c.actor, true
 	}
 	return o.known
 }
@@ -165,7 +173,7 @@ func (l *logbook) release(last bool) {
 		}
 		if l.queue[0], l.queue = (entry{}), l.queue[1:]; e.event != nil {
 			if e.origin != nil {
-				e.event.PID = e.origin.pid
+				e.event.PID, e.event.ExecID = e.origin.pid, e.origin.exec
 			}
 			l.journal.Append(e.event)
 		}

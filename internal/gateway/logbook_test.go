@@ -25,15 +25,15 @@ func TestEachConnectionNeedsACallOfItsOwn(t *testing.T) {
 		l.count()
 		l.write(&receipt.Event{Class: receipt.Egress, Op: "connect"}, l.accepted(from(port)))
 	}
-	l.witness(from(1), 11)
+	l.witness(from(1), actor{pid: 11})
 	connect(1)
 	connect(2) // before its witness
-	l.witness(from(2), 12)
+	l.witness(from(2), actor{pid: 12})
 	connect(1) // whose witness is used up
 	connect(3) // which had lost its port
-	l.witness(from(0), 13)
-	l.witness(from(4), 14) // either of two processes
-	l.witness(from(4), 15)
+	l.witness(from(0), actor{pid: 13})
+	l.witness(from(4), actor{pid: 14}) // either of two processes
+	l.witness(from(4), actor{pid: 15})
 	connect(4)
 	l.count() // and never written
 	l.settle()

@@ -45,6 +45,7 @@ type BPFEvent struct {
 	Detail         uint32
 	Nr             int32
 	Fd             int32
+	Exec           uint32
 	Length         [5]uint16
 	Note           [5]BPFNote
 	Class          BPFClass
@@ -52,6 +53,7 @@ type BPFEvent struct {
 	ResultUnknown  bool
 	ArgvCut        bool
 	ArgvUnreadable bool
+	_              [4]byte
 }
 
 type BPFHook uint8
@@ -142,6 +144,7 @@ type BPFRun struct {
 	ArgvMax      uint32
 	StorageDev   uint32
 	Foreign      uint32
+	Held         uint32
 	Init         uint32
 	Armed        uint32
 	Filters      uint32
@@ -150,6 +153,7 @@ type BPFRun struct {
 	Fired        [16]uint8
 	Spawned      uint32
 	Alive        int32
+	_            [4]byte
 	NoSpace      uint64
 	StorageFull  uint64
 	Seen         [6]uint64

@@ -43,7 +43,7 @@ eventfd eventfd2 futex futex_waitv futex_wake futex_wait futex_requeue set_robus
 
 // With no capabilities and no_new_privs, none of these can gain anything.
 const ownProcess = `
-getpid getppid gettid getpgrp getpgid setpgid getsid setsid umask getrlimit setrlimit getrusage times
+getpid getppid gettid getpgrp getpgid setpgid getsid setsid umask getrlimit getrusage times
 getuid geteuid getresuid getgid getegid getresgid getgroups capget capset
 setuid setreuid setresuid setfsuid setgid setregid setresgid setfsgid setgroups
 getpriority setpriority ioprio_get ioprio_set sched_yield sched_getparam sched_setparam

@@ -64,7 +64,10 @@ func refused() map[string][]Refusal {
 		"prlimit64": {
 			forbid(hasAny(0, all), hasAny(2, all)),
 			forbid(hasAny(0, all), Test{Arg: 2, High: true, Mask: all}),
+			forbid(is(1, MarkResource), hasAny(2, all)),
+			forbid(is(1, MarkResource), Test{Arg: 2, High: true, Mask: all}),
 		},
+		"setrlimit":  {forbid(is(0, MarkResource))},
 		"socket":     socketRefusals(),
 		"socketpair": {{When: noneOf(0, all, unix.AF_UNIX), Errno: unix.EAFNOSUPPORT}},
 	}

@@ -50,15 +50,19 @@ type Config struct {
 	PromptExecs bool
 	// Witness, if set, sees each event before the journal redacts it.
 	Witness func(*receipt.Event)
+	// Held is set if the init starts any number of commands, each with the mark of its exec.
+	Held bool
 }
 
 // Observer watches one run.
 type Observer struct {
 	Config
-	calls  []*syscalls.Call
-	tasks  tasks
-	queue  *queue
-	tracer *tracer
+	calls []*syscalls.Call
+	tasks tasks
+	queue *queue
+	// began is whether a command has. Each has a tracer, which ends with its tree.
+	began   bool
+	tracing sync.WaitGroup
 
 	listener, spare int
 	served          chan error // nil unless the listener is being served
@@ -79,7 +83,9 @@ func New(c Config) *Observer {
 			}
 		}
 	}
-	return &Observer{Config: c, calls: syscalls.Native(), tasks: tasks{known: map[int]*task{}}}
+	o := &Observer{Config: c, calls: syscalls.Native(), tasks: tasks{known: map[int]*task{}, marked: c.Held}}
+	o.tasks.fewer.L = &o.tasks.mu
+	return o
 }
 
 func (o *Observer) on(class receipt.Class) bool { return slices.Contains(o.Classes, class) }
@@ -171,8 +177,9 @@ func (o *Observer) interrupt() {
 
 func (o *Observer) answer(c *call) unix.Errno {
 	c.read()
-	if o.tracer == nil && c.watch.Form == syscalls.Execute {
-		o.tracer = startTracer(o, int(c.tid))
+	if c.watch.Form == syscalls.Execute && (!o.began || o.Held && !c.traced && c.thread.ppid == 1) {
+		o.began = true
+		startTracer(o, int(c.tid))
 	}
 	// The lock keeps the process's exit from reaching the journal first. That the answer is taken
 	// also proves that the id was the caller's all along.
@@ -211,11 +218,12 @@ func (o *Observer) Close() error {
 	}
 	o.interrupt()
 	err := errors.Join(<-o.served, unix.Close(o.spare))
-	if o.served = nil; o.tracer != nil {
-		select {
-		case <-o.tracer.done:
-		case <-time.After(time.Second): // the tree is not dead
-		}
+	o.served = nil
+	done := make(chan struct{})
+	go func() { o.tracing.Wait(); close(done) }()
+	select {
+	case <-done:
+	case <-time.After(time.Second): // the tree is not dead
 	}
 	o.queue.close()
 	return err

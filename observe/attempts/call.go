@@ -20,6 +20,7 @@ type call struct {
 	notification
 	watch    syscalls.Watch
 	thread   task
+	traced   bool
 	found    []finding
 	scratch  [page]byte
 	cwd      place // once it has been read
@@ -47,8 +48,7 @@ func (c *call) dir(n uint8) int32 {
 // read fills in found.
 func (c *call) read() {
 	c.found, c.watch, c.cwd, c.near = c.found[:0], c.calls[c.nr].Watch, place{}, c.near[:0]
-	var traced bool
-	if c.thread, traced = c.tasks.find(int(c.tid)); !traced {
+	if c.thread, c.traced = c.tasks.find(int(c.tid)); !c.traced {
 		c.thread = c.tasks.inspect(int(c.tid))
 	}
 	var opened string
@@ -76,6 +76,7 @@ func (c *call) attempt(class receipt.Class, e receipt.Event, places ...place) *f
 		return nil
 	}
 	e.Time, e.Class, e.PID, e.Source, e.Result = time.Now(), class, c.thread.pid, receipt.FromArgument, "unknown"
+	e.ExecID = c.thread.exec
 	c.found = append(c.found, finding{Event: e})
 	f := &c.found[len(c.found)-1]
 	for _, p := range places {

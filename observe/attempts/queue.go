@@ -36,18 +36,23 @@ func (f *finding) weight() int {
 type queue struct {
 	*Config
 	wake, done chan struct{}
+	due        *time.Timer // runs only while something waits
+
+	delivering sync.Mutex
+	batch      []finding
 
 	mu      sync.Mutex
 	room    sync.Cond
 	waiting []finding
 	weight  int
 	closed  bool
+	timed   bool
 	seen    map[receipt.Class]uint64
 }
 
 func newQueue(c *Config) *queue {
 	q := &queue{Config: c, wake: make(chan struct{}, 1), done: make(chan struct{}), seen: map[receipt.Class]uint64{}}
-	q.room.L = &q.mu
+	q.room.L, q.due, q.timed = &q.mu, time.NewTimer(lookEvery), true
 	go q.run()
 	return q
 }
@@ -65,7 +70,10 @@ func (q *queue) unlock() { q.mu.Unlock() }
 func (q *queue) add(found ...finding) {
 	for i := 0; i < len(found) && !q.closed; i++ {
 		f := &found[i]
-		q.seen[f.Class]++
+		if q.seen[f.Class]++; !q.timed {
+			q.timed = true
+			q.due.Reset(lookEvery)
+		}
 		if q.waiting, q.weight = append(q.waiting, *f), q.weight+f.weight(); q.weight >= wakeAt || q.PromptExecs && f.Op == "exec" {
 			q.nudge()
 		}
@@ -81,27 +89,32 @@ func (q *queue) nudge() {
 
 func (q *queue) run() {
 	defer close(q.done)
-	ticker := time.NewTicker(lookEvery)
-	defer ticker.Stop()
-	var batch []finding
+	defer q.due.Stop()
 	for last := false; !last; {
-		due := false
 		select {
 		case <-q.wake:
-		case <-ticker.C:
-			due = true
-		}
-		q.mu.Lock()
-		batch, q.waiting, q.weight, last = q.waiting, batch[:0], 0, q.closed
-		q.mu.Unlock()
-		q.room.Broadcast()
-		for i := range batch {
-			q.deliver(&batch[i])
-		}
-		if clear(batch); due {
+			last = q.drain(false)
+		case <-q.due.C:
+			last = q.drain(true)
 			q.Journal.Flush()
 		}
 	}
+}
+
+// drain journals what is waiting, and reports whether no more will come.
+func (q *queue) drain(due bool) (last bool) {
+	q.delivering.Lock()
+	defer q.delivering.Unlock()
+	q.mu.Lock()
+	q.batch, q.waiting, q.weight, last = q.waiting, q.batch[:0], 0, q.closed
+	q.timed = q.timed && !due
+	q.mu.Unlock()
+	q.room.Broadcast()
+	for i := range q.batch {
+		q.deliver(&q.batch[i])
+	}
+	clear(q.batch)
+	return last
 }
 
 func (q *queue) deliver(f *finding) {

@@ -8,12 +8,15 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/kvitto/kvitto/internal/syscalls"
 )
 
 // task is one thread of the tree.
 type task struct {
 	leader    bool // of its process
 	pid, ppid int  // of its process, as the command sees them
+	exec      uint32
 	// last is the latest of its calls that was held, and opened what that named if it was an open.
 	last   site
 	opened string
@@ -22,10 +25,12 @@ type task struct {
 // tasks holds the traced threads by their ids on the host, which cannot be used again until the
 // tracer has seen them end.
 type tasks struct {
-	depth int // of the sandbox's PID namespace, in the lists of /proc/PID/status
+	depth  int  // of the sandbox's PID namespace, in the lists of /proc/PID/status
+	marked bool // processes have the mark of their exec
 
 	mu    sync.Mutex
 	known map[int]*task
+	fewer sync.Cond
 }
 
 // status returns the words after each of the keys.
@@ -56,6 +61,9 @@ func (ts *tasks) inspect(tid int) (t task) {
 	ids, err := status(tid, "NStgid", "PPid")
 	if err != nil || len(ids[0]) <= ts.depth {
 		return t
+	}
+	if ts.marked {
+		t.exec = syscalls.MarkOf(tid)
 	}
 	t.leader = ids[0][0] == strconv.Itoa(tid)
 	t.pid, _ = strconv.Atoi(ids[0][ts.depth])
@@ -95,4 +103,5 @@ func (ts *tasks) forget(tid int) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	delete(ts.known, tid)
+	ts.fewer.Broadcast()
 }

@@ -21,7 +21,6 @@ const followForks = unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK | unix.PT
 // tracer follows the tree with ptrace, which stops a thread only to fork or to take a signal.
 type tracer struct {
 	*Observer
-	done chan struct{} // closed when no traced thread is left
 	// began is false while the first process is still kvitto's own.
 	began bool
 	// stepping holds the interrupted call of each thread that is on its way into a handler.
@@ -37,10 +36,9 @@ func ptrace(request, tid int, address, data uintptr) error {
 
 // startTracer returns once the command's first process is traced, or cannot be, as when kvitto is
 // itself under a debugger.
-func startTracer(o *Observer, first int) *tracer {
-	t, seized := &tracer{Observer: o, done: make(chan struct{}), stepping: map[int]site{}}, make(chan struct{})
-	go func() {
-		defer close(t.done)
+func startTracer(o *Observer, first int) {
+	t, seized := &tracer{Observer: o, stepping: map[int]site{}}, make(chan struct{})
+	o.tracing.Go(func() {
 		runtime.LockOSThread() // never unlocked, so whatever is still traced is let go at the end
 		err := ptrace(unix.PTRACE_SEIZE, first, 0, followForks|unix.PTRACE_O_TRACEEXEC)
 		if err == nil {
@@ -49,9 +47,8 @@ func startTracer(o *Observer, first int) *tracer {
 		for close(seized); err == nil; {
 			err = t.next(-1)
 		}
-	}()
+	})
 	<-seized
-	return t
 }
 
 // next handles the next stop or end of one thread, or with -1 of any.
@@ -73,9 +70,9 @@ func (t *tracer) next(which int) error {
 func (t *tracer) handle(tid int, status unix.WaitStatus) {
 	thread, known := t.tasks.find(tid)
 	if !status.Stopped() {
-		t.tasks.forget(tid)
+		defer t.tasks.forget(tid)
 		delete(t.stepping, tid)
-		if e := (receipt.Event{Op: "exit", PID: thread.pid}); thread.leader && status.Signaled() {
+		if e := (receipt.Event{Op: "exit", PID: thread.pid, ExecID: thread.exec}); thread.leader && status.Signaled() {
 			e.Signal = int(status.Signal())
 			t.report(e)
 		} else if thread.leader {
@@ -87,7 +84,7 @@ func (t *tracer) handle(tid int, status unix.WaitStatus) {
 	if !known {
 		thread = t.tasks.inspect(tid)
 		if t.tasks.remember(tid, thread); thread.leader {
-			t.report(receipt.Event{Op: "fork", PID: thread.pid, PPID: thread.ppid})
+			t.report(receipt.Event{Op: "fork", PID: thread.pid, PPID: thread.ppid, ExecID: thread.exec})
 		}
 	}
 	switch event, signal := int(status>>16), status.StopSignal(); {
