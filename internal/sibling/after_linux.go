@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/kvitto/kvitto/internal/cli"
@@ -69,13 +68,7 @@ func (e Errand) run(record string, stderr *bytes.Buffer) error {
 		return err
 	}
 	cmd.Stderr, cmd.WaitDelay = stderr, 50*time.Millisecond
-	if user.Sudo {
-		as := &syscall.Credential{Uid: uint32(user.UID), Gid: uint32(user.GID)}
-		for _, group := range user.Groups {
-			as.Groups = append(as.Groups, uint32(group))
-		}
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: as}
-	}
+	demote(cmd, user)
 	if err := cmd.Start(); err != nil {
 		return cannotStart(cmd, err)
 	}
