@@ -22,7 +22,7 @@ ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/bu
 NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
 UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...))
 
-.PHONY: build install demo test test-programs test-formats test-browser test-interop test-fleet test-jaeger test-kernels test-systemd stress bench bench-fleet bench-gateway generate check-generated cross lint clean
+.PHONY: build install dist test-dist demo test test-programs test-formats test-browser test-interop test-fleet test-jaeger test-kernels test-systemd stress bench bench-fleet bench-gateway generate check-generated cross lint clean
 
 build:
 	go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
@@ -30,6 +30,10 @@ build:
 install:
 	@test -x bin/kvitto -a -x bin/kvitto-service || { echo 'Run "make" first, as yourself.' >&2; exit 1; }
 	install -D -t $(DESTDIR)$(PREFIX)/bin bin/kvitto bin/kvitto-service
+
+# A release, in build/dist. KEY signs its checksums, and PLATFORMS=linux/amd64 builds one.
+dist:
+	ci/dist/build build/dist "$(VERSION)" "$(LDFLAGS)"
 
 demo: build
 	@ci/demo bin/kvitto
@@ -108,6 +112,12 @@ test-systemd: test-programs
 	$(SAY_SUDO)
 	ci/packages qemu-system-x86 debootstrap e2fsprogs kmod xz-utils
 	$(AS_ROOT) ci/systemd/test build/host/kvitto
+
+# Installs the last commit as a .deb into a clean Debian, and with "go install". Needs Debian's apt sources.
+test-dist:
+	$(SAY_SUDO)
+	ci/packages debootstrap rpm openssl
+	$(AS_ROOT) env PATH="$$PATH" GOFLAGS=-trimpath CGO_ENABLED=0 ci/dist/test
 
 # The objects are committed, so only a change in bpf/ needs this.
 generate:

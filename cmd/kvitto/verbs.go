@@ -32,6 +32,7 @@ func verbs() []cli.Verb {
 		doctorVerb(),
 		gcVerb(),
 		completionVerb(),
+		manualVerb(),
 		cli.Version("kvitto"),
 	}
 }

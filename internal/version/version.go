@@ -25,3 +25,19 @@ func String() string {
 	}
 	return "devel"
 }
+
+// Commit returns the commit that this was built from, or "unknown" if the build did not record it.
+func Commit() string {
+	commit, changed := "unknown", ""
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Path == module {
+		for _, setting := range info.Settings {
+			switch {
+			case setting.Key == "vcs.revision":
+				commit = setting.Value
+			case setting.Key == "vcs.modified" && setting.Value == "true":
+				changed = " with changes"
+			}
+		}
+	}
+	return commit + changed
+}

@@ -1,0 +1,5 @@
+package cli
+
+import "github.com/kvitto/kvitto/internal/probes"
+
+func probesDigest() string { return probes.Digest() }
