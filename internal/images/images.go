@@ -7,6 +7,7 @@
 package images
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -54,6 +55,9 @@ type Image struct {
 
 	lock *os.File
 }
+
+// Pin returns the digest that leads to the same Digest and Index again.
+func (i *Image) Pin() string { return cmp.Or(i.Index, i.Digest) }
 
 // Close lets the image be removed.
 func (i *Image) Close() error { return i.lock.Close() }

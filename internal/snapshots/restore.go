@@ -25,18 +25,25 @@ var errContent = errors.New("its content does not match its digest")
 // Restore fills directories, which are given by the area that each is for. It believes nothing
 // in the snapshot, and checks each file as it has been written. After an error the directories
 // hold a part, and must not be used.
-func (s *Snapshot) Restore(ctx context.Context, into map[string]string) error {
-	err := s.restore(ctx, into)
+func (s *Snapshot) Restore(ctx context.Context, into map[string]string, asOwner AsOwner) error {
+	err := s.restore(ctx, into, func(name string) (file *os.File, size int64, err error) {
+		err = asOwner(func() (err error) { file, size, err = wary.Open(s.root, name); return err })
+		return file, size, err
+	})
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return receipt.Errorf("no_space", "there is no room for the files of the snapshot %s: %w", s.ID, err).WithHint("free some under kvitto's state directory")
+		return receipt.Errorf("no_space", "there is no room for the files of the snapshot %s: %w", s.ID, err).
+			WithHint("free some under kvitto's state directory; a fork has the limit on disk that its parent had")
 	} else if err != nil {
 		return s.refuse(err)
 	}
 	return nil
 }
 
-func (s *Snapshot) restore(ctx context.Context, into map[string]string) error {
-	list, size, err := wary.Open(s.root, entriesFile)
+// opener opens a regular file of the snapshot, and gives its size.
+type opener func(name string) (*os.File, int64, error)
+
+func (s *Snapshot) restore(ctx context.Context, into map[string]string, open opener) error {
+	list, size, err := open(entriesFile)
 	if err != nil {
 		return err
 	}
@@ -66,7 +73,7 @@ func (s *Snapshot) restore(ctx context.Context, into map[string]string) error {
 			err = errors.Join(ctx.Err(), budget.Spend(e.name, e.size))
 		}
 		if tree := trees[e.area]; err == nil && tree != nil {
-			err = tree.Add(e.header(), func(to *os.File) error { return s.fill(ctx, to, n, &e, buffer) })
+			err = tree.Add(e.header(), func(to *os.File) error { return open.fill(ctx, to, n, &e, buffer) })
 		}
 		if err != nil {
 			return fmt.Errorf("line %d: %w", n+1, err)
@@ -79,11 +86,11 @@ func (s *Snapshot) restore(ctx context.Context, into map[string]string) error {
 	return err
 }
 
-func (s *Snapshot) fill(ctx context.Context, to *os.File, line int, e *entry, buffer []byte) error {
+func (open opener) fill(ctx context.Context, to *os.File, line int, e *entry, buffer []byte) error {
 	if e.size == 0 {
 		return nil
 	}
-	from, size, err := wary.Open(s.root, dataName(line))
+	from, size, err := open(dataName(line))
 	if err != nil {
 		return err
 	}

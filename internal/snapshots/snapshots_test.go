@@ -34,12 +34,14 @@ func scratch(t *testing.T) string {
 	return dir
 }
 
+func asIs(f func() error) error { return f() }
+
 func take(t *testing.T, store Store, dir string) *Snapshot {
 	t.Helper()
 	top, err := os.Open(dir)
 	rt.Must(t, err)
 	defer top.Close()
-	draft, err := store.Begin(Header{Sandbox: "parent", Terms: json.RawMessage("{}")})
+	draft, err := store.Begin(Header{Sandbox: "parent", Terms: json.RawMessage("{}")}, asIs)
 	rt.Must(t, err)
 	rt.Must(t, draft.Copy(t.Context(), "/w", top, func(path string) bool { return path == "/w/d/skipped" }))
 	snap, err := draft.Seal(t.Context())
@@ -54,7 +56,7 @@ func restore(t *testing.T, store Store, id string) (string, error) {
 	}
 	defer snap.Close()
 	dir := scratch(t)
-	return dir, snap.Restore(t.Context(), map[string]string{"/w": dir})
+	return dir, snap.Restore(t.Context(), map[string]string{"/w": dir}, asIs)
 }
 
 func TestATreeComesBackAsItWas(t *testing.T) {

@@ -44,6 +44,10 @@ type Store string
 // In returns the store in a state directory.
 func In(state string) Store { return Store(filepath.Join(state, "snapshots")) }
 
+// AsOwner calls a function with the rights of the store's owner. The calling thread's, with which
+// the sandbox's files are read and made, may be another user's.
+type AsOwner func(func() error) error
+
 // Header is the content of snapshot.json.
 type Header struct {
 	Format  string            `json:"format"`

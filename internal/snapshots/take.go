@@ -26,6 +26,7 @@ import (
 // Draft is a snapshot that is being taken. Only [Draft.Copy] needs the files to stand still.
 type Draft struct {
 	store   Store
+	asOwner AsOwner
 	dir     *dirlock.Draft
 	header  Header
 	entries []entry
@@ -34,7 +35,7 @@ type Draft struct {
 }
 
 // Begin starts a snapshot that will say what the header does of its sandbox.
-func (s Store) Begin(header Header) (*Draft, error) {
+func (s Store) Begin(header Header, asOwner AsOwner) (*Draft, error) {
 	_, _ = dirlock.Sweep(string(s)) // "kvitto gc" says why not
 	dir, err := dirlock.Begin(filepath.Join(string(s), rand.Text()))
 	if err != nil {
@@ -43,7 +44,7 @@ func (s Store) Begin(header Header) (*Draft, error) {
 	if err := os.Mkdir(filepath.Join(dir.Dir, dataDir), 0o700); err != nil {
 		return nil, errors.Join(err, dir.Discard())
 	}
-	return &Draft{store: s, dir: dir, header: header, buffer: make([]byte, 256<<10)}, nil
+	return &Draft{store: s, asOwner: asOwner, dir: dir, header: header, buffer: make([]byte, 256<<10)}, nil
 }
 
 // Discard removes the draft, unless it has been sealed.
@@ -133,11 +134,13 @@ func (w *walk) read(handle int, stat *unix.Stat_t, e entry) (err error) {
 	if err := w.list(e); err != nil || e.size == 0 {
 		return err
 	}
-	kept, err := os.OpenFile(filepath.Join(w.dir.Dir, dataName(len(w.entries)-1)), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o400)
-	if err == nil {
-		err = errors.Join(copyFile(w.ctx, kept, file, e.size, w.buffer), kept.Close())
-	}
-	return w.blame(e.name, err)
+	return w.blame(e.name, w.asOwner(func() error {
+		kept, err := os.OpenFile(filepath.Join(w.dir.Dir, dataName(len(w.entries)-1)), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o400)
+		if err != nil {
+			return err
+		}
+		return errors.Join(copyFile(w.ctx, kept, file, e.size, w.buffer), kept.Close())
+	}))
 }
 
 func (w *walk) addDir(dir *os.File, e entry) error {
