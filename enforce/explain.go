@@ -17,7 +17,7 @@ import (
 
 // Access says what the command can do with an absolute path of the host: "write", "read",
 // "none", or find something else there that is "private" to the run or "kept" between
-// runs. rule is what a denied event would name, and source the grant or pattern that decides.
+// runs or is the "image"'s. rule is what a denied event would name, and source the grant or pattern that decides.
 func (p *Plan) Access(path string) (access, rule, source string) {
 	_ = p.user.Do(func() error { access, rule, source = p.view.Access(path); return nil })
 	return access, rule, source

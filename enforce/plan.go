@@ -33,6 +33,7 @@ type Plan struct {
 
 	policy *profiles.Policy
 	user   *caller.User
+	image  Image
 	view   *view.View
 	onHost map[string]bool
 	layer  *inside.Layer // nil unless the workspace is under review
@@ -41,9 +42,15 @@ type Plan struct {
 // NewPlan resolves the policy's paths with the user's rights. The command starts in dir
 // if that lies in the workspace.
 func NewPlan(policy *profiles.Policy, user *caller.User, workspace, dir string) (*Plan, error) {
-	p := &Plan{policy: policy, user: user, onHost: map[string]bool{}}
+	return NewPlanOn(Image{}, policy, user, workspace, dir)
+}
+
+// NewPlanOn is [NewPlan] for a policy that may name an image. Only this makes a plan of such a
+// policy that can run.
+func NewPlanOn(image Image, policy *profiles.Policy, user *caller.User, workspace, dir string) (*Plan, error) {
+	p := &Plan{image: image, policy: policy, user: user, onHost: map[string]bool{}}
 	err := user.Do(func() (err error) {
-		if p.view, err = view.Plan(policy, view.Host{Workspace: workspace, User: user}); err != nil {
+		if p.view, err = view.Plan(policy, view.Host{Workspace: workspace, User: user, Image: image.Root}); err != nil {
 			return err
 		}
 		p.Workspace, p.Dir = p.view.Workspace, p.view.Workspace
@@ -93,8 +100,12 @@ func (p *Plan) Follow(path string) string { return p.view.Follow(path) }
 
 // SetEnvironment makes Env of what the policy lets through from the caller's.
 func (p *Plan) SetEnvironment(environ []string) {
+	last := []string{"PATH=" + p.searchPath(environ)}
+	if p.image.Root != "" {
+		environ, last = withoutLocale(environ), p.imageDefaults()
+	}
 	env := p.policy.Environ(environ)
-	byDefault := []string{"PATH=" + p.searchPath(environ), "HOME=" + p.view.Home, "PWD=" + p.Dir, "KVITTO_DENIED=" + view.DenialsFile}
+	byDefault := []string{"HOME=" + p.view.Home, "PWD=" + p.Dir, "KVITTO_DENIED=" + view.DenialsFile}
 	if p.user.Name != "" {
 		byDefault = append(byDefault, "USER="+p.user.Name, "LOGNAME="+p.user.Name)
 	}
@@ -102,7 +113,7 @@ func (p *Plan) SetEnvironment(environ []string) {
 		// tar takes root to be able to give files away, and fails when it cannot.
 		byDefault = append(byDefault, "TAR_OPTIONS=--no-same-owner")
 	}
-	for _, entry := range byDefault {
+	for _, entry := range append(byDefault, last...) {
 		name := entry[:strings.IndexByte(entry, '=')+1]
 		if !slices.ContainsFunc(env, func(e string) bool { return strings.HasPrefix(e, name) }) {
 			env = append(env, entry)

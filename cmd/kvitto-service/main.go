@@ -15,7 +15,7 @@ func main() {
 		cli.Complain(receipt.AsError(err))
 		os.Exit(cli.ExitUsage)
 	}
-	os.Exit(cli.Dispatch(verbs(), os.Args[1:]))
+	os.Exit(cli.Dispatch(append(verbs(), imageVerbs()...), os.Args[1:]))
 }
 
 // verbs lists the subcommands. kvitto's own list has each but the last, by sibling.HandOver.

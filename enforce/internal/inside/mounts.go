@@ -44,7 +44,7 @@ func buildRoot(spec *Spec, supervisor *wire.Conn) (storage int, err error) {
 		switch e.Kind {
 		case view.Bind, view.Device, view.Socket:
 			trees[i], err = cloneTree(e.Path, e)
-		case view.Kept:
+		case view.Kept, view.Image:
 			trees[i], err = cloneTree(e.Content, e)
 		}
 		if err != nil {
@@ -290,7 +290,7 @@ func confirmRoot(spec *Spec, storage int) error {
 	}
 	var stat unix.Statfs_t
 	for _, e := range append(spec.Entries, view.Entry{Kind: view.Bind, Path: "/"}) {
-		if e.Writable || e.Kind != view.Bind && e.Kind != view.Mask && e.Kind != view.Device {
+		if e.Writable || e.Kind != view.Bind && e.Kind != view.Image && e.Kind != view.Kept && e.Kind != view.Mask && e.Kind != view.Device {
 			continue
 		}
 		if err := unix.Statfs(e.Path, &stat); err != nil || stat.Flags&unix.ST_RDONLY == 0 {

@@ -30,7 +30,7 @@ func (v *View) Rule(e *receipt.Event, path string, onHost func(string) bool) str
 	writes := e.Class == receipt.FSWrite
 	switch e.Error {
 	case "ENOENT":
-		if at.Kind != Skeleton && at.Kind != Storage && at.Kind != Kept || at.Path == path {
+		if at.Kind != Skeleton && at.Kind != Storage && at.Kind != Kept || at.Path == path || v.imaged && ofTheSystem(path) {
 			return ""
 		}
 		// To make a file fails like this only if its directory is missing.
@@ -47,7 +47,7 @@ func (v *View) Rule(e *receipt.Event, path string, onHost func(string) bool) str
 		case !writes || e.Error == "EBUSY":
 		case at.Kind == Skeleton:
 			return NotGranted
-		case at.Kind == Text || at.Kind == Bind && !at.Writable, e.Error == "EROFS" && at.Kind != Bind:
+		case at.Kind == Text || at.Kind == Image || at.Kind == Bind && !at.Writable, e.Error == "EROFS" && at.Kind != Bind:
 			return ReadOnly
 		}
 	}
@@ -66,6 +66,8 @@ func (v *View) Access(path string) (access, rule, source string) {
 	switch {
 	case at.Kind == Mask:
 		return "none", at.Guard, at.Source
+	case at.Source == FromImage, at.Kind == Skeleton && v.imaged && ofTheSystem(path):
+		return "image", "", FromImage
 	case at.Kind == Skeleton:
 		return "none", NotGranted, ""
 	case at.Kind == Kept:

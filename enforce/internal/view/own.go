@@ -2,12 +2,15 @@
 
 package view
 
-import "github.com/kvitto/kvitto/receipt"
+import (
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
 
 // addOwnWorkspace plans a workspace that is not the host's, in the sandbox's storage.
 func (p *planner) addOwnWorkspace(path string) {
 	p.Workspace = path
-	p.add(Entry{Kind: Storage, Path: path, Dir: true, Writable: true})
+	p.add(Entry{Kind: Storage, Path: path, Dir: true, Writable: p.policy.FS.Workspace != profiles.ReadOnly})
 }
 
 // PlaceWorkspace has a directory of the host's serve as the sandbox's own workspace. With ""

@@ -26,11 +26,14 @@ const (
 type Host struct {
 	Workspace string
 	User      *caller.User
+	// Image is where the policy's image is unpacked. Without it the plan is only good for a preview.
+	Image string
 }
 
 // Plan lays out a sandbox for the policy.
 func Plan(policy *profiles.Policy, host Host) (*View, error) {
 	p := planner{View: &View{entries: map[string]Entry{}, covered: map[string]uint64{}}, policy: policy, user: host.User}
+	p.image, p.imaged = host.Image, host.Image != ""
 	p.private(host.User.Home)
 	var err error
 	if policy.OwnWorkspace() {
@@ -42,8 +45,8 @@ func Plan(policy *profiles.Policy, host Host) (*View, error) {
 		return nil, receipt.Errorf("workspace", "the workspace %s is not a directory", host.Workspace).
 			WithHint("name its directory with --workspace, or grant the file with --rw")
 	}
-	// Hiding comes last, since it always wins.
-	for _, step := range []func() error{p.grants, p.specialFiles, p.gitDirectory, p.system, p.finish, p.keep, p.guardGit, p.hideMatches} {
+	// Hiding comes after all that grants, since it always wins.
+	for _, step := range []func() error{p.grants, p.specialFiles, p.gitDirectory, p.system, p.finish, p.keep, p.guardGit, p.hideMatches, p.graft} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -55,6 +58,7 @@ type planner struct {
 	*View
 	policy *profiles.Policy
 	user   *caller.User
+	image  string
 	links  []Entry
 	named  []string // what the user granted for writing, by name
 	repo   string   // the workspace's git directory, if it has one
@@ -161,6 +165,9 @@ func (p *planner) forbidden(path string, writable bool) (reason, hint string) {
 func (p *planner) system() error {
 	policy := p.policy
 	patterns := policy.FS.ReadIfPresent
+	if p.imaged {
+		patterns = slices.DeleteFunc(slices.Clone(patterns), ofTheSystem)
+	}
 	if policy.Net.Mode == profiles.HostNetwork {
 		patterns = append(slices.Clip(patterns), "/etc/hosts", "/etc/resolv.conf", "/etc/hostname")
 	}

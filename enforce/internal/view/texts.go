@@ -32,9 +32,25 @@ func (p *planner) texts() {
 		p.ownSSHIncludes()
 	}
 	// A directory service cannot be asked from inside, so its user gets a line in the files.
-	if u := p.user; u.Name != "" && !strings.ContainsAny(u.Name+p.Home, ":\n") {
-		p.addAccount("/etc/passwd", u.UID, fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", u.Name, u.UID, u.GID, p.Home))
-		p.addAccount("/etc/group", u.GID, fmt.Sprintf("%s:x:%d:\n", u.Name, u.GID))
+	for file, account := range p.accounts() {
+		p.addAccount(file, account.id, account.line)
+	}
+}
+
+type account struct {
+	id   int
+	line string
+}
+
+// accounts returns the user's line for each file that lists accounts.
+func (p *planner) accounts() map[string]account {
+	u := p.user
+	if u.Name == "" || strings.ContainsAny(u.Name+p.Home, ":\n") {
+		return nil
+	}
+	return map[string]account{
+		"/etc/passwd": {u.UID, fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", u.Name, u.UID, u.GID, p.Home)},
+		"/etc/group":  {u.GID, fmt.Sprintf("%s:x:%d:\n", u.Name, u.GID)},
 	}
 }
 

@@ -29,6 +29,7 @@ const (
 	Text // a read-only file of kvitto's making
 	Proc
 	Terminals
+	Image // a read-only file or tree of the image
 )
 
 // Entry is one mount, link or file.
@@ -37,7 +38,7 @@ type Entry struct {
 	Path     string
 	Dir      bool
 	Writable bool
-	// Content is a Symlink's target, a Text's text or a Kept directory's place on the host.
+	// Content is a Symlink's target, a Text's text or the place on the host of what is Kept or an Image's.
 	Content string
 	// Guard marks what is there to protect something, and grants nothing new. It is the
 	// rule that a denial by this entry names.
@@ -59,6 +60,7 @@ type View struct {
 	HookDirs []string
 
 	entries map[string]Entry
+	imaged  bool // an image stands in for the system directories
 	hides   []hide
 	covered map[string]uint64 // the inode under each guard
 }
@@ -102,6 +104,9 @@ func (v *View) follow(path string) (string, Entry) {
 
 // Shows reports whether the host's path, if it exists, is there inside.
 func (v *View) Shows(path string) bool {
+	if v.imaged && v.at(filepath.Clean(path)).Source == FromImage {
+		return false // wherever a link of the image leads
+	}
 	_, e := v.follow(path)
 	return e.Kind == Bind || e.Kind == Kept || e.Kind == Storage && e.Path == v.Workspace
 }
