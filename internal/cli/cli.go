@@ -35,6 +35,8 @@ type Verb struct {
 	Failure int
 	// Define declares the flags, and returns the action that reads them.
 	Define func(*pflag.FlagSet) Action
+	// Verbs, in the place of Define, are chosen among by the next word.
+	Verbs []Verb
 }
 
 // Action carries out a verb.
@@ -70,12 +72,16 @@ func Dispatch(verbs []Verb, args []string) int {
 		return ExitUsage
 	case args[0] == "--version":
 		args[0] = "version"
-	case slices.Contains([]string{"help", "--help", "-h"}, args[0]):
+	case isHelp(args[0]):
 		if len(args) == 1 {
 			overview(os.Stdout, verbs)
 			return 0
 		}
-		args = []string{args[1], "--help"}
+		if len(args) > 2 && slices.ContainsFunc(verbs, func(v Verb) bool { return v.Name == args[1] && v.Verbs != nil }) {
+			args = []string{args[1], args[2], "--help"}
+		} else {
+			args = []string{args[1], "--help"}
+		}
 	}
 	for _, v := range verbs {
 		if v.Name == args[0] {
@@ -87,7 +93,31 @@ func Dispatch(verbs []Verb, args []string) int {
 	return ExitUsage
 }
 
+// choose carries out one of the verb's own.
+func (v Verb) choose(args []string) int {
+	if len(args) == 0 {
+		v.help(os.Stderr, new(pflag.FlagSet))
+		return ExitUsage
+	} else if isHelp(args[0]) {
+		v.help(os.Stdout, new(pflag.FlagSet))
+		return 0
+	}
+	for _, own := range v.Verbs {
+		if own.Name == args[0] {
+			own.Name = v.Name + " " + own.Name
+			return own.execute(args[1:])
+		}
+	}
+	Complain(receipt.Errorf("usage", "there is no verb %q", v.Name+" "+args[0]).WithHint(`"kvitto help %s" lists them`, v.Name))
+	return ExitUsage
+}
+
+func isHelp(word string) bool { return word == "help" || word == "--help" || word == "-h" }
+
 func (v Verb) execute(args []string) int {
+	if v.Verbs != nil {
+		return v.choose(args)
+	}
 	flags := pflag.NewFlagSet(v.Name, pflag.ContinueOnError)
 	flags.SortFlags = false
 	flags.SetOutput(io.Discard)
@@ -123,6 +153,12 @@ func Complain(e *receipt.Error) {
 func overview(w io.Writer, verbs []Verb) {
 	fmt.Fprint(w, "kvitto runs a command in a sandbox and returns a receipt of what it ran, wrote and reached.\n\n")
 	fmt.Fprint(w, "Usage: kvitto VERB [flags]\n\n")
+	list(w, verbs)
+	fmt.Fprint(w, "\nFor example:\n  kvitto run --limit wall=30s -- make\n  kvitto show last\n")
+	fmt.Fprint(w, "\n\"kvitto help VERB\" tells more.\n")
+}
+
+func list(w io.Writer, verbs []Verb) {
 	width := 0
 	for _, v := range verbs {
 		width = max(width, len(v.Name))
@@ -130,12 +166,14 @@ func overview(w io.Writer, verbs []Verb) {
 	for _, v := range verbs {
 		fmt.Fprintf(w, "  %-*s  %s\n", width, v.Name, v.Does)
 	}
-	fmt.Fprint(w, "\nFor example:\n  kvitto run --limit wall=30s -- make\n  kvitto show last\n")
-	fmt.Fprint(w, "\n\"kvitto help VERB\" tells more.\n")
 }
 
 func (v Verb) help(w io.Writer, flags *pflag.FlagSet) {
 	fmt.Fprintf(w, "Usage: %s\n\n%s.\n", strings.TrimSpace("kvitto "+v.Name+" "+v.Args), v.Does)
+	if v.Verbs != nil {
+		fmt.Fprintln(w)
+		list(w, v.Verbs)
+	}
 	if v.Details != "" {
 		fmt.Fprintf(w, "\n%s\n", v.Details)
 	}

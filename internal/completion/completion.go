@@ -29,6 +29,8 @@ func Script(shell string) ([]byte, bool) {
 type Verb struct {
 	Name, Args, Does string
 	Flags            *pflag.FlagSet
+	// Verbs, if any, are chosen among by the next word.
+	Verbs []Verb
 }
 
 // Word is one completion.
@@ -80,6 +82,9 @@ func (g Grammar) Complete(words []string) Answer {
 	i := slices.IndexFunc(g.Verbs, func(v Verb) bool { return v.Name == before[0] })
 	if i < 0 {
 		return Answer{Fallback: Nothing}
+	}
+	if own := g.Verbs[i].Verbs; own != nil {
+		return Grammar{own, g.Values}.Complete(words[1:])
 	}
 	return g.complete(g.Verbs[i], before[1:], last)
 }

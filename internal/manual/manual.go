@@ -21,7 +21,9 @@ type flag struct{ spelling, usage string }
 func flagsOf(v cli.Verb) (all []flag) {
 	flags := pflag.NewFlagSet(v.Name, pflag.ContinueOnError)
 	flags.SortFlags = false
-	v.Define(flags)
+	if v.Define != nil {
+		v.Define(flags)
+	}
 	flags.VisitAll(func(f *pflag.Flag) {
 		value, usage := pflag.UnquoteUsage(f)
 		spelling := strings.TrimSpace("--" + f.Name + " " + value)
@@ -37,6 +39,18 @@ func flagsOf(v cli.Verb) (all []flag) {
 			all = append(all, flag{spelling, usage})
 		}
 	})
+	return all
+}
+
+// flatten puts after each verb its own, under their whole names.
+func flatten(verbs []cli.Verb) (all []cli.Verb) {
+	for _, v := range verbs {
+		all = append(all, v)
+		for _, own := range v.Verbs {
+			own.Name = v.Name + " " + own.Name
+			all = append(all, own)
+		}
+	}
 	return all
 }
 
