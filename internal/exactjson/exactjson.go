@@ -8,9 +8,11 @@ package exactjson
 import (
 	"bytes"
 	"cmp"
+	"encoding"
 	"encoding/json"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -20,6 +22,7 @@ const suffix = "_base64"
 // Marshal returns v as indented JSON with a final newline.
 func Marshal(v any) ([]byte, error) {
 	var flat, out bytes.Buffer
+	flat.Grow(4 << 10) // most receipts fit
 	if err := encode(&flat, reflect.ValueOf(v)); err != nil {
 		return nil, err
 	}
@@ -34,9 +37,17 @@ func encode(w *bytes.Buffer, v reflect.Value) error {
 		w.WriteString("null")
 		return nil
 	}
-	_, custom := v.Interface().(json.Marshaler)
 	switch {
-	case custom:
+	case v.Type().NumMethod() > 0 && hasOwnEncoding(v):
+	case v.CanInt():
+		w.Write(strconv.AppendInt(w.AvailableBuffer(), v.Int(), 10))
+		return nil
+	case v.Kind() == reflect.Bool:
+		w.WriteString(strconv.FormatBool(v.Bool()))
+		return nil
+	case v.Kind() == reflect.String && !strings.ContainsFunc(v.String(), needsCare):
+		quote(w, v.String())
+		return nil
 	case v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface:
 		return encode(w, v.Elem())
 	case v.Kind() == reflect.Struct:
@@ -59,10 +70,28 @@ func encode(w *bytes.Buffer, v reflect.Value) error {
 	return enc.Encode(v.Interface())
 }
 
+func hasOwnEncoding(v reflect.Value) bool {
+	switch v.Interface().(type) {
+	case json.Marshaler, encoding.TextMarshaler:
+		return true
+	}
+	return false
+}
+
+func needsCare(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }
+
+func quote(w *bytes.Buffer, plain string) {
+	w.WriteByte('"')
+	w.WriteString(plain)
+	w.WriteByte('"')
+}
+
 func encodeStruct(w *bytes.Buffer, v reflect.Value) error {
 	separator := ""
 	member := func(name string, value reflect.Value) error {
-		w.WriteString(separator + `"` + name + `":`)
+		w.WriteString(separator)
+		quote(w, name)
+		w.WriteByte(':')
 		separator = ","
 		return encode(w, value)
 	}
@@ -75,7 +104,7 @@ func encodeStruct(w *bytes.Buffer, v reflect.Value) error {
 		if err := member(name, field); err != nil {
 			return err
 		}
-		if exact := exactBytes(field.Interface()); exact != nil {
+		if exact := exactBytes(field); exact != nil {
 			if err := member(name+suffix, reflect.ValueOf(exact)); err != nil {
 				return err
 			}
@@ -92,7 +121,8 @@ type structField struct {
 }
 
 // fields lists the members of a struct under the names that encoding/json gives them.
-func fields(v reflect.Value) (all []structField) {
+func fields(v reflect.Value) []structField {
+	all := make([]structField, 0, v.NumField())
 	for i := range v.NumField() {
 		f := v.Type().Field(i)
 		name, options, _ := strings.Cut(f.Tag.Get("json"), ",")
@@ -113,16 +143,19 @@ func isEmpty(v reflect.Value) bool {
 }
 
 // exactBytes returns what the sibling holds, or nil where JSON loses nothing.
-func exactBytes(v any) any {
+func exactBytes(field reflect.Value) any {
 	invalid := func(s string) bool { return !utf8.ValidString(s) }
-	switch v := v.(type) {
+	if kind := field.Kind(); kind != reflect.Slice && kind != reflect.Pointer && kind != reflect.Interface && (kind != reflect.String || !invalid(field.String())) {
+		return nil
+	}
+	switch v := field.Interface().(type) {
 	case string:
 		if invalid(v) {
 			return []byte(v)
 		}
 	case *string:
 		if v != nil {
-			return exactBytes(*v)
+			return exactBytes(field.Elem())
 		}
 	case []string:
 		if slices.ContainsFunc(v, invalid) {

@@ -23,7 +23,9 @@ func (t Tainted) Follow(path string) (resolved, link string, exists bool) {
 	resolved = "/"
 	for rest, links := path, 0; rest != ""; {
 		var name string
-		name, rest, _ = strings.Cut(rest, "/")
+		if name, rest, _ = strings.Cut(rest, "/"); name == "" {
+			continue
+		}
 		next := filepath.Join(resolved, name)
 		info, err := os.Lstat(next)
 		if err == nil && info.Mode()&os.ModeSymlink == 0 {
