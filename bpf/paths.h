@@ -2,6 +2,7 @@
 // Paths from kernel objects, and names from the caller's memory.
 #pragma once
 
+#include "load.h"
 #include "record.h"
 
 INLINE struct file *file_of(s32 fd)
@@ -37,18 +38,6 @@ INLINE long stop(struct record *r, enum note why)
 	return 1;
 }
 
-// READ_TWO loads two pointers of one structure. Calls of the helper are most of what a path
-// costs, so where the second lies so many words after the first, as it does unless the kernel
-// shuffles its structures, one call does.
-#define READ_TWO(base, first, second, words, to_first, to_second)                                   \
-	if (FIELD_OFFSET(typeof(*base), second) - FIELD_OFFSET(typeof(*base), first) == words * 8) { \
-		void *read_[words + 1];                                                             \
-		bpf_probe_read_kernel(read_, sizeof(read_), &base->first);                          \
-		to_first = read_[0], to_second = read_[words];                                      \
-	} else {                                                                                    \
-		to_first = READ(base->first), to_second = READ(base->second);                       \
-	}
-
 // step_up moves one directory or one mount toward the task's root.
 static long step_up(u32 step, struct record **context)
 {
@@ -60,25 +49,22 @@ static long step_up(u32 step, struct record **context)
 		return stop(r, NOTE_WHOLE);
 	if (r->dentry == r->mnt_root) {
 		struct mount *mount = (void *)mnt - FIELD_OFFSET(struct mount, mnt);
-		struct mount *parent;
+		struct mount *parent = LOAD(mount, mnt_parent);
 
-		READ_TWO(mount, mnt_parent, mnt_mountpoint, 1, parent, dentry);
 		if (parent == mount)
 			return stop(r, NOTE_OUTSIDE);
-		r->dentry = (u64)dentry;
+		r->dentry = (u64)LOAD(mount, mnt_mountpoint);
 		r->mnt = (u64)parent + FIELD_OFFSET(struct mount, mnt);
-		r->mnt_root = (u64)READ(parent->mnt.mnt_root);
+		r->mnt_root = (u64)LOAD(parent, mnt.mnt_root);
 		return 0;
 	}
-	struct dentry *parent;
-	const void *name;
+	struct dentry *parent = LOAD(dentry, d_parent);
 
-	READ_TWO(dentry, d_parent, d_name.name, 2, parent, name);
 	if (parent == dentry)
 		return stop(r, NOTE_OUTSIDE);
 	if (r->used >= r->stop_at)
 		return stop(r, NOTE_CUT);
-	if (!parent || !put_component(r, name))
+	if (!parent || !put_component(r, LOAD(dentry, d_name.name)))
 		return stop(r, NOTE_UNREADABLE);
 	r->dentry = (u64)parent;
 	return 0;
@@ -106,14 +92,11 @@ GLOBAL int put_path(struct record *r, u64 part, u64 address)
 	struct path *path = (void *)address;
 	struct fs_struct *fs = bpf_get_current_task_btf()->fs;
 	u32 start = r->used;
-	struct dentry *dentry, *parent;
-	struct vfsmount *mnt;
-	struct hlist_bl_node **hashed;
+	struct vfsmount *mnt = LOAD(path, mnt);
+	struct dentry *dentry = LOAD(path, dentry), *parent = LOAD(dentry, d_parent);
 	enum note note;
 
-	READ_TWO(path, mnt, dentry, 1, mnt, dentry);
-	READ_TWO(dentry, d_hash.pprev, d_parent, 1, hashed, parent);
-	r->mnt_root = (u64)READ(mnt->mnt_root);
+	r->mnt_root = (u64)LOAD(mnt, mnt_root);
 	if (!dentry || !mnt) {
 		note = NOTE_UNREADABLE;
 	} else if (parent == dentry && r->mnt_root != (u64)dentry) {
@@ -129,7 +112,7 @@ GLOBAL int put_path(struct record *r, u64 part, u64 address)
 		r->walk_note = NOTE_CUT;
 		bpf_loop(LONGEST_PART, step_up, &context, 0);
 		note = r->walk_note;
-		if (note == NOTE_WHOLE && !hashed && parent != dentry)
+		if (note == NOTE_WHOLE && !LOAD(dentry, d_hash.pprev) && parent != dentry)
 			note = NOTE_UNLINKED;
 	}
 	end_part(r, part, r->used - start, note);

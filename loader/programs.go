@@ -28,6 +28,9 @@ func (s *set) loadPrograms() error {
 	if err := spec.Variables[probes.BPFVarCalls].Set(probes.Calls()); err != nil {
 		return err
 	}
+	if err := allowCasts(spec, options.Cache); err != nil {
+		return err
+	}
 	shared, err := ebpf.NewCollection(only(spec))
 	if err != nil {
 		return err

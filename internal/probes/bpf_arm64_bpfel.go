@@ -184,6 +184,7 @@ const (
 	BPFVarExportedHook  = "exported_hook"
 	BPFVarExportedLoss  = "exported_loss"
 	BPFVarExportedPart  = "exported_part"
+	BPFVarTypeIds       = "type_ids"
 )
 
 // LoadBPF returns the embedded CollectionSpec for BPF.
@@ -260,6 +261,7 @@ type BPFVariableSpecs struct {
 	ExportedHook  *ebpf.VariableSpec `ebpf:"exported_hook"`
 	ExportedLoss  *ebpf.VariableSpec `ebpf:"exported_loss"`
 	ExportedPart  *ebpf.VariableSpec `ebpf:"exported_part"`
+	TypeIds       *ebpf.VariableSpec `ebpf:"type_ids"`
 }
 
 // BPFObjects contains all objects after they have been loaded into the kernel.
@@ -308,6 +310,7 @@ type BPFVariables struct {
 	ExportedHook  *ebpf.Variable `ebpf:"exported_hook"`
 	ExportedLoss  *ebpf.Variable `ebpf:"exported_loss"`
 	ExportedPart  *ebpf.Variable `ebpf:"exported_part"`
+	TypeIds       *ebpf.Variable `ebpf:"type_ids"`
 }
 
 // BPFPrograms contains all programs after they have been loaded into the kernel.
