@@ -165,7 +165,7 @@ GLOBAL int submit_with_argv(struct run *run, struct record *r, u64 from, u64 siz
 		lose(run, CLASS_EXEC, LOSS_HELPER_FAILED);
 		return 0;
 	}
-	u64 flags = run->wake_on_exec ? RING_FORCE_WAKEUP : wakeup(run, ring, head + size);
+	r->wakeup = run->wake_on_exec ? RING_FORCE_WAKEUP : wakeup(run, ring, head + size);
 
 	if (bpf_ringbuf_reserve_dynptr(ring, head + size, 0, &out)) {
 		bpf_ringbuf_discard_dynptr(&out, RING_NO_WAKEUP);
@@ -175,7 +175,7 @@ GLOBAL int submit_with_argv(struct run *run, struct record *r, u64 from, u64 siz
 		bpf_ringbuf_discard_dynptr(&out, RING_NO_WAKEUP);
 		lose(run, CLASS_EXEC, LOSS_HELPER_FAILED);
 	} else {
-		bpf_ringbuf_submit_dynptr(&out, flags);
+		bpf_ringbuf_submit_dynptr(&out, r->wakeup);
 	}
 	return 0;
 }

@@ -19,6 +19,8 @@ struct record {
 	u64 dentry, mnt, mnt_root, root_dentry, root_mnt;
 	u32 stop_at;
 	enum note walk_note;
+	// Likewise, the verifier of Linux 6.1 would check the copying of argv once for each value.
+	u64 wakeup;
 
 	struct event event;
 	char data[MOST_USED + LONGEST_PART];
