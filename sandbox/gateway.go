@@ -16,7 +16,11 @@ func (r *run) prepareGateway() (err error) {
 	if r.policy.Net.Mode != profiles.Gateway {
 		return nil
 	}
-	r.gateway, err = gateway.New(gateway.Config{Policy: r.policy, User: r.user, Dirs: r.dirs, Environ: os.Environ(), Writable: r.plan.Writes})
+	c := gateway.Config{Policy: r.policy, User: r.user, Dirs: r.dirs, Environ: os.Environ(), Writable: r.plan.Writes}
+	if r.Guest != nil {
+		c.Stores = r.Guest.Secrets
+	}
+	r.gateway, err = gateway.New(c)
 	if err != nil {
 		return err
 	}

@@ -21,6 +21,9 @@ type Guest struct {
 	// Hosts, unless nil, takes the place of the policy's allowed hosts, and must lie within
 	// them. If it is empty, no port is forwarded either.
 	Hosts *[]string
+	// Secrets names those of the policy's secrets that are the guest's own, each with the
+	// directory of its store. No source of the caller's is tried for them.
+	Secrets map[string]string
 }
 
 // home is where ~ leads in the policy.

@@ -63,6 +63,8 @@ type Config struct {
 	// User owns the gateway's sockets, and its files and helpers are opened as that user.
 	User *caller.User
 	Dirs state.Dirs
+	// Stores gives, for each secret that is not the user's, the directory of the store that alone has it.
+	Stores map[string]string
 	// Environ is the caller's, which may hold secrets and name a proxy.
 	Environ []string
 	// Writable reports whether the command can change a path of the host.

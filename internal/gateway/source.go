@@ -47,8 +47,10 @@ func loadSecrets(ctx context.Context, c *Config) (all []*secret, err error) {
 
 // findSource tells a secret where its value comes from, and returns the hint for when it does not.
 func (c *Config) findSource(s *secret, wanted profiles.Secret) (hint string, err error) {
-	variable := cmp.Or(wanted.FromEnv, wanted.Name)
+	variable, dirs := cmp.Or(wanted.FromEnv, wanted.Name), c.Dirs
 	switch value := getenv(c.Environ, variable); {
+	case c.Stores[s.name] != "":
+		dirs.State, dirs.Config = c.Stores[s.name], c.Stores[s.name]
 	case len(wanted.Command) > 0:
 		s.source = "command"
 		s.fetch, err = c.helper(wanted.Name, wanted.Command)
@@ -66,7 +68,7 @@ func (c *Config) findSource(s *secret, wanted profiles.Secret) (hint string, err
 	s.source = "store"
 	s.fetch = func(context.Context) (value string, err error) {
 		found := false
-		if err = c.User.Do(func() (err error) { value, found, err = secrets.Open(c.Dirs).Get(s.name); return err }); err == nil && !found {
+		if err = c.User.Do(func() (err error) { value, found, err = secrets.Open(dirs).Get(s.name); return err }); err == nil && !found {
 			err = errNoValue
 		}
 		return value, err
