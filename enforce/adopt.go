@@ -3,7 +3,6 @@
 package enforce
 
 import (
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -17,10 +16,9 @@ import (
 // neither write nor use to get past a limit.
 type Adopted interface {
 	Cgroup
+	HeldCgroup
 	// FD returns its v2 directory, which stays open until Remove.
 	FD() int
-	// Hold freezes it, and returns when every process has stopped.
-	Hold(within time.Duration) error
 }
 
 // Adopt makes the cgroups of run id, and moves a sandbox's newly started init there. alive must

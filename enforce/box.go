@@ -32,6 +32,7 @@ type Box struct {
 	streams *stdio.Streams
 	init    *initProcess
 	wire    *wire.Conn // to the init
+	spawnFD int        // the init's descriptor, if it is held
 	link    *Link
 	storage *os.File
 	full    bool // the storage was seen full
@@ -57,6 +58,8 @@ type Command struct {
 	Notify []unix.SockFilter
 	// Meanwhile, if set, is called while the init builds the walls.
 	Meanwhile func()
+	// Held leaves the commands to [Box.Hold]. The streams must be nil, and Argv is not used.
+	Held bool
 }
 
 // Walls is what [Box.Raise] confirmed.
@@ -102,6 +105,9 @@ func (b *Box) raise(c Command) (_ *Walls, err error) {
 		Streams: b.streams.Kinds, Input: b.streams.Input, Argv: c.Argv, Env: b.plan.Env, Dir: b.plan.Dir,
 		Layer: b.plan.layer,
 	}
+	if c.Held {
+		b.prepareHeld(spec)
+	}
 	if err := b.place(spec); err != nil {
 		return nil, err
 	}
@@ -142,7 +148,7 @@ func (b *Box) raise(c Command) (_ *Walls, err error) {
 // place has the init taken into the cgroup, and notes in its orders what that leaves to it.
 func (b *Box) place(spec *inside.Spec) error {
 	switch wall := b.plan.policy.Limits.Wall; {
-	case b.group == nil && wall > 0:
+	case b.group == nil && wall > 0 && !spec.Held:
 		spec.Backstop = min(wall, math.MaxInt64-backstopDelay) + backstopDelay
 		fallthrough
 	case b.group == nil:
@@ -182,7 +188,7 @@ func (b *Box) connect(ready inside.Ready) (device uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	b.storage = os.NewFile(uintptr(storage), "storage")
+	b.storage, b.spawnFD = os.NewFile(uintptr(storage), "storage"), ready.SpawnFD
 	if b.denials, err = openDenials(storage, b.plan); err != nil {
 		return 0, err
 	}
@@ -229,14 +235,8 @@ func (b *Box) Outcome() receipt.Outcome {
 		return receipt.Outcome{Kind: receipt.Signaled, Signal: int(unix.SIGKILL)}
 	case end == nil:
 		return receipt.Outcome{Kind: receipt.UnknownOutcome}
-	case end.ExecError == unix.ENOENT || end.ExecError == unix.ENOTDIR:
-		return receipt.Outcome{Kind: receipt.ExecError, Code: new(127), Error: unix.ErrnoName(end.ExecError)}
-	case end.ExecError != 0:
-		return receipt.Outcome{Kind: receipt.ExecError, Code: new(126), Error: unix.ErrnoName(end.ExecError)}
-	case end.Status.Signaled():
-		return receipt.Outcome{Kind: receipt.Signaled, Signal: int(end.Status.Signal())}
 	}
-	return receipt.Outcome{Kind: receipt.Exited, Code: new(b.end.Status.ExitStatus())}
+	return outcomeOf(b.end.ExecError, b.end.Status)
 }
 
 // Hit says from the kernel's counters whether the memory, pids, cpu or disk limit has

@@ -29,6 +29,9 @@ type Foreign struct {
 	Rest func()
 
 	filtered atomic.Uint32 // how many began under it
+	// How many had begun at the last checkpoint, and whether that was more.
+	spawned uint32
+	doubted bool
 }
 
 // Conduct is what became of a [Foreign] sandbox.
@@ -75,22 +78,28 @@ func (o *Observer) holdIdle() error {
 func (o *Observer) judge(state *probes.Run) Conduct {
 	c := Conduct{Spawned: state.Spawned > 0, Began: state.Armed != 0, Stayed: state.Alive == 0}
 	c.Confined = c.Began && (o.Held || state.Spawned == 1) && o.Foreign.filtered.Load() == state.Spawned
-	// The counts that this rests on come from the fork and exit hooks.
-	skipped := classes[probes.ClassExec].needsAny(o.kernel.Skipped())
+	o.distrust(classes[probes.ClassExec].needsAny(o.kernel.Skipped()), state)
 	o.each(func(_ probes.Class, class classFacts) {
-		o.Journal.Admit(class.name, receipt.OutsideHelp)
-		if skipped {
-			o.Journal.AddGap(class.name, receipt.Gap{Reason: receipt.ProbeSkipped})
-		}
 		if (c.Began || state.Spawned > 1) && !c.Confined {
 			o.Journal.AddGap(class.name, receipt.Gap{Reason: receipt.Unfiltered})
 		}
 		if !c.Stayed {
 			o.Journal.AddGap(class.name, receipt.Gap{Reason: receipt.LeftCgroup})
 		}
+	})
+	return c
+}
+
+// distrust enters what holds of a foreign sandbox while it lives too. skipped is about the fork
+// and exit hooks, which give the counts that its conduct is judged by.
+func (o *Observer) distrust(skipped bool, state *probes.Run) {
+	o.each(func(_ probes.Class, class classFacts) {
+		o.Journal.Admit(class.name, receipt.OutsideHelp)
+		if skipped {
+			o.Journal.AddGap(class.name, receipt.Gap{Reason: receipt.ProbeSkipped})
+		}
 		if state.Filters > 1 && class.name != receipt.Exec {
 			o.Journal.Admit(class.name, receipt.OwnSeccompFilter)
 		}
 	})
-	return c
 }

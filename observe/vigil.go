@@ -107,8 +107,36 @@ func (o *Observer) Count(seen map[receipt.Class]uint64) {
 	if state, ok := o.check(); ok {
 		o.each(func(class probes.Class, c classFacts) { seen[c.name] = state.Seen[class] })
 		o.admit(&state)
+		if o.Foreign != nil {
+			o.Foreign.spawned = state.Spawned
+			o.distrust(o.unsure.Load(), &state)
+		}
 	}
 }
+
+// Doubts tells if a foreign init has started a process that is not known to be under the filter.
+func (o *Observer) Doubts() map[receipt.Class]receipt.Gap {
+	f := o.Foreign
+	if f == nil {
+		return nil
+	}
+	// A process is counted a moment before its filter is shown.
+	for lag := 50 * time.Microsecond; f.filtered.Load() < f.spawned && !f.doubted; lag *= 2 {
+		time.Sleep(lag)
+		o.CatchUp()
+		f.doubted = lag > lookEvery
+	}
+	if f.doubted = f.filtered.Load() < f.spawned; !f.doubted {
+		return nil
+	}
+	gaps := map[receipt.Class]receipt.Gap{}
+	o.each(func(_ probes.Class, c classFacts) { gaps[c.name] = receipt.Gap{Reason: receipt.Unfiltered} })
+	return gaps
+}
+
+// Confined reports whether, at the last [Observer.Doubts], a foreign init had started processes,
+// and each under the filter.
+func (o *Observer) Confined() bool { return o.Foreign.spawned > 0 && !o.Foreign.doubted }
 
 // Yield leaves the cgroup's freezer to the caller, until it is called with false. Otherwise the
 // observer would thaw a tree that someone else has frozen.

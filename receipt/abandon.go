@@ -121,7 +121,7 @@ func withoutUnfinished(gaps []Gap) []Gap {
 }
 
 func bindCaptures(dir *os.Root, r *Receipt) error {
-	for _, name := range []string{StdoutFile, StderrFile} {
+	for _, name := range []string{StdoutFile, StderrFile, ExecsFile, CheckpointFile} {
 		f, err := openOwn(dir, name, os.O_RDONLY)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -133,7 +133,7 @@ func bindCaptures(dir *os.Root, r *Receipt) error {
 		if err := errors.Join(err, f.Close()); err != nil {
 			return err
 		}
-		r.Files[name] = File{SHA256: hex.EncodeToString(digest.Sum(nil)), Size: size, Truncated: true}
+		r.Files[name] = File{SHA256: hex.EncodeToString(digest.Sum(nil)), Size: size, Truncated: name != CheckpointFile}
 	}
 	return nil
 }

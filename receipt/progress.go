@@ -15,6 +15,8 @@ type Counter interface {
 	Count(seen map[Class]uint64)
 	// CatchUp journals the events that it has at hand.
 	CatchUp()
+	// Doubts returns the gaps that it would enter if the run ended now, and that may yet go away.
+	Doubts() map[Class]Gap
 }
 
 // Progress is a journal at one moment.
@@ -41,6 +43,11 @@ func (j *Journal) Progress(counters ...Counter) Progress {
 			c.CatchUp()
 		}
 		if p, ledgers := j.standing(due, lag > longestLag); ledgers != nil {
+			for _, c := range counters {
+				for class, gap := range c.Doubts() {
+					ledgers[class].add(gap)
+				}
+			}
 			p.Coverage = coverageSoFar(ledgers, due, count)
 			return p
 		}

@@ -34,6 +34,7 @@ type Receipt struct {
 	ID          string             `json:"id"`
 	Phase       Phase              `json:"phase"`
 	Command     Command            `json:"command"`
+	Sandbox     *Sandbox           `json:"sandbox,omitempty"` // if it is long-lived; the command is then its init
 	Workspace   Workspace          `json:"workspace"`
 	Identity    Identity           `json:"identity"`
 	CI          *CI                `json:"ci,omitempty"`

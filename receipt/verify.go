@@ -139,7 +139,7 @@ func sameJSON(a, b []byte) bool {
 
 // checkUnlisted finds a file that a reader would take for part of the record, and is not.
 func (r *Record) checkUnlisted() *Error {
-	for _, name := range []string{StdoutFile, StderrFile, ArtifactsFile} {
+	for _, name := range []string{StdoutFile, StderrFile, ArtifactsFile, ExecsFile, CheckpointFile} {
 		if _, listed := r.Receipt.Files[name]; listed {
 			continue
 		}

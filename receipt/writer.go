@@ -49,6 +49,7 @@ type Writer struct {
 	lines    lineFile
 	policy   File
 	captures map[string]*capture
+	execs    *File // once an [ExecLog] is closed
 }
 
 // Create starts a record in dir, which must exist and be empty. The record has no
@@ -171,6 +172,9 @@ func (w *Writer) fill(r *Receipt) {
 	r.Schema = Schema
 	r.Policy.SHA256 = w.policy.SHA256
 	r.Files = map[string]File{PolicyFile: w.policy}
+	if w.execs != nil {
+		r.Files[ExecsFile] = *w.execs
+	}
 	r.Coverage = w.journal.coverage(r.Phase)
 	redactReceipt(r, w.journal.redactor)
 }

@@ -13,7 +13,7 @@ import (
 func (r *run) observeAttempts() {
 	r.attempts = attempts.New(attempts.Config{
 		Journal: r.record.Journal(), Classes: r.policy.Observe.Classes, PromptExecs: len(r.policy.Commands.Deny) > 0,
-		Foresee: r.box.Foresee, Witness: r.witness,
+		Foresee: r.box.Foresee, Witness: r.witness, Held: r.holder != nil,
 	})
 }
 

@@ -34,7 +34,7 @@ func (r *run) beginRecorded() error {
 	return r.recorder.Begin(recorder.Terms{
 		Limits: r.policy.Limits.Requested, Classes: o.Classes, Buffer: o.Buffer, Pause: o.OnOverflow == profiles.Pause,
 		PromptExecs: len(r.policy.Commands.Deny) > 0, Gateway: r.gateway != nil, Secrets: r.secrets, Patterns: r.policy.Redact.Patterns,
-		Unsigned: r.Key != "",
+		Unsigned: r.Key != "", Held: r.holder != nil,
 	}, r.record, recorder.Hooks{Explain: r.plan.Explain, Witness: r.witness, OnEvent: r.OnEvent})
 }
 

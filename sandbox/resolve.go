@@ -177,7 +177,7 @@ func (r *run) limits(raised bool) (all []receipt.Limit) {
 }
 
 func (r *run) openRecord() (err error) {
-	opts := receipt.Options{JournalLimit: r.policy.Limits.Journal, Secrets: r.secrets, OnEvent: r.OnEvent}
+	opts := receipt.Options{JournalLimit: r.policy.Limits.Journal, Secrets: r.secrets, OnEvent: r.OnEvent, Held: r.holder != nil}
 	if r.recorder != nil {
 		opts.Relay = r.recorder.Append
 	}

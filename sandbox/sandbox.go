@@ -64,6 +64,7 @@ type Config struct {
 	// These are set by the keeper of a long-lived sandbox.
 	own    *ownWorkspace // nil if the workspace is the host's
 	copier []byte
+	holder *held // nil for a plain run
 }
 
 // Result is a run's record.

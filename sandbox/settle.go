@@ -92,13 +92,17 @@ func (r *run) noteTripwires() {
 }
 
 func (r *run) noteOutcome() {
+	if r.holder != nil {
+		r.holder.noteEnd()
+		return
+	}
 	outcome := r.box.Outcome()
 	r.receipt.Outcome = outcome
 	switch {
 	case outcome.Kind == receipt.UnknownOutcome:
 		r.fail(receipt.Errorf("init", "the sandbox's init ended without saying how the command did").WithHint("report it as a bug"))
 	case outcome.Kind == receipt.ExecError:
-		r.receipt.Errors = append(r.receipt.Errors, *r.execError(outcome))
+		r.receipt.Errors = append(r.receipt.Errors, *r.execError(r.Argv[0], outcome))
 	case r.receipt.StoppedBy != nil:
 	case r.policy.Limits.Memory > 0 && isTrue(r.box.Hit("memory")) && (outcome.Code == nil || *outcome.Code != 0):
 		r.receipt.StoppedBy = new(receipt.StoppedByMemory)
@@ -107,8 +111,7 @@ func (r *run) noteOutcome() {
 	}
 }
 
-func (r *run) execError(outcome receipt.Outcome) *receipt.Error {
-	name := r.Argv[0]
+func (r *run) execError(name string, outcome receipt.Outcome) *receipt.Error {
 	if *outcome.Code == 126 {
 		return receipt.Errorf("exec", "cannot execute %s: %s", name, outcome.Error).
 			WithHint("it must be an executable program, or a script that begins with #!")
@@ -133,7 +136,7 @@ func (r *run) noteHits(observed observe.Result) {
 	for i := range r.receipt.Applied.Limits {
 		switch limit := &r.receipt.Applied.Limits[i]; limit.Key {
 		case "wall":
-			limit.Hit = new(r.receipt.StoppedBy != nil && *r.receipt.StoppedBy == receipt.StoppedByWall)
+			limit.Hit = new(r.receipt.StoppedBy != nil && *r.receipt.StoppedBy == receipt.StoppedByWall || r.holder != nil && r.holder.timedOut)
 		case "journal": // known when the journal is closed
 		case "disk":
 			if limit.Hit = r.box.Hit("disk"); limit.Hit == nil {

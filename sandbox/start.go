@@ -67,7 +67,7 @@ func (r *run) observe() (err error) {
 func (r *run) attachProbes(box *enforce.Box) (*observe.Observer, error) {
 	o := r.policy.Observe
 	return observe.Start(observe.Config{
-		Classes: o.Classes, CgroupFD: box.CgroupFD(), Witness: r.witness,
+		Classes: o.Classes, CgroupFD: box.CgroupFD(), Witness: r.witness, Held: r.holder != nil,
 		Buffer: uint32(o.Buffer), Prepared: r.probes, Pause: o.OnOverflow == profiles.Pause, PromptExecs: len(r.policy.Commands.Deny) > 0,
 	})
 }
@@ -80,6 +80,9 @@ func (r *run) witness(e *receipt.Event) {
 	r.rules.See(e)
 	r.obeyed.See(e)
 	r.box.Tell(e)
+	if r.holder != nil {
+		r.holder.stir()
+	}
 	if r.model != nil {
 		r.model.Apply(e)
 	}
@@ -87,7 +90,7 @@ func (r *run) witness(e *receipt.Event) {
 
 // raise has the walls built and tested, and the probes proven by the init's canary.
 func (r *run) raise() error {
-	command := enforce.Command{Argv: r.Argv, Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr, Meanwhile: r.meanwhile}
+	command := enforce.Command{Argv: r.Argv, Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr, Meanwhile: r.meanwhile, Held: r.holder != nil}
 	if r.attempts != nil {
 		command.Notify = r.attempts.Filter()
 	} else {

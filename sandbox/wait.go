@@ -103,16 +103,20 @@ func (r *run) watch() *receipt.StopCause {
 		return new(receipt.StoppedByMemory)
 	}
 	if len(r.policy.Observe.Require) > 0 {
-		if r.observer != nil {
-			r.observer.Check()
-		} else if r.recorder != nil {
-			r.recorder.Check()
-		}
-		if r.missingEvidence() != nil {
+		if r.checkGaps(); r.missingEvidence() != nil {
 			return new(receipt.StoppedByEvidence)
 		}
 	}
 	return nil
+}
+
+// checkGaps has the journal told of the gaps that only the kernel knows of so far.
+func (r *run) checkGaps() {
+	if r.observer != nil {
+		r.observer.Check()
+	} else if r.recorder != nil {
+		r.recorder.Check()
+	}
 }
 
 func isTrue(b *bool) bool { return b != nil && *b }

@@ -20,9 +20,12 @@ func (g *Gateway) CatchUp() {
 	l.retryLate(false)
 }
 
-// Unwitnessed returns how many connections have waited in vain for the kernel's event so far.
-func (g *Gateway) Unwitnessed() uint64 {
+// Doubts tells of the connections that have waited in vain for the kernel's event so far.
+func (g *Gateway) Doubts() map[receipt.Class]receipt.Gap {
 	g.log.mu.Lock()
 	defer g.log.mu.Unlock()
-	return g.log.unwitnessed + uint64(len(g.log.late))
+	if n := g.log.unwitnessed + uint64(len(g.log.late)); n > 0 {
+		return map[receipt.Class]receipt.Gap{receipt.Net: {Reason: receipt.Unwitnessed, Count: &n}}
+	}
+	return nil
 }

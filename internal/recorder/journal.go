@@ -107,6 +107,9 @@ type outbox struct {
 	mu      sync.Mutex
 	events  []*receipt.Event
 	busy    bool
+	turn    sync.Mutex // to take events out and send them
+	open    uint64     // how many calls had begun and were not sent, at the last checkpoint
+	sent    uint64     // how many calls have been; turn guards it
 	sending sync.WaitGroup
 }
 
@@ -122,39 +125,50 @@ func (s *Session) Append(e *receipt.Event) {
 }
 
 func (s *Session) sendEvents() {
-	for o := &s.outbox; ; {
+	for o, busy := &s.outbox, true; busy; {
+		o.turn.Lock()
+		s.sendWaiting()
+		o.turn.Unlock()
 		o.mu.Lock()
-		events := o.events
-		o.events, o.busy = nil, len(events) > 0
+		o.busy = len(o.events) > 0
+		busy = o.busy
 		o.mu.Unlock()
-		if len(events) == 0 {
-			return
-		}
-		for _, e := range events {
-			s.mu.Lock()
-			_ = wire.Send(s.conn, &wire.Request{Op: wire.Append, Event: e}, nil) // the next request finds out
-			s.mu.Unlock()
-		}
+	}
+}
+
+// sendWaiting needs the outbox's turn.
+func (s *Session) sendWaiting() {
+	o := &s.outbox
+	o.mu.Lock()
+	events := o.events
+	o.events = nil
+	o.mu.Unlock()
+	for _, e := range events {
+		s.mu.Lock()
+		_ = wire.Send(s.conn, &wire.Request{Op: wire.Append, Event: e}, nil) // the next request finds out
+		s.mu.Unlock()
+		o.sent += e.Calls()
 	}
 }
 
 // Confirm has the recorder check that each hook fires, and start reading. storage is the device
 // of the sandbox's own storage.
 func (s *Session) Confirm(storage uint64) error {
-	return s.noteGaps(wire.Request{Op: wire.Confirm, Storage: storage})
+	_, err := s.noteGaps(wire.Request{Op: wire.Confirm, Storage: storage})
+	return err
 }
 
 // Check copies to the record's own journal the first gap of each class so far.
-func (s *Session) Check() { _ = s.noteGaps(wire.Request{Op: wire.Check}) }
+func (s *Session) Check() { _, _ = s.noteGaps(wire.Request{Op: wire.Check}) }
 
-func (s *Session) noteGaps(request wire.Request) error {
+func (s *Session) noteGaps(request wire.Request) (wire.Reply, error) {
 	reply, err := s.call(request)
 	for class, reason := range reply.Gaps {
 		if _, known := s.journal.FirstGap(class); !known {
 			s.journal.AddGap(class, receipt.Gap{Reason: reason})
 		}
 	}
-	return err
+	return reply, err
 }
 
 // Finish returns when the tree is dead and the hooks have seen its last event.

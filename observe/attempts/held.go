@@ -16,6 +16,9 @@ func (o *Observer) Count(seen map[receipt.Class]uint64) {
 // CatchUp journals them.
 func (o *Observer) CatchUp() { o.queue.drain(false) }
 
+// Doubts has none to add to the gap that every class has.
+func (*Observer) Doubts() map[receipt.Class]receipt.Gap { return nil }
+
 // AwaitExit returns once the end of a process that the init has reaped is counted: its tracer
 // learns of it first, but may be slower. If pid is 0, it waits for every process of the exec.
 func (o *Observer) AwaitExit(exec uint32, pid int) {

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -31,6 +30,7 @@ type process struct {
 	storage    int // a directory that no Landlock rule covers
 	linger     atomic.Bool
 	hold       hold
+	held       *held // nil unless it is
 }
 
 // serve returns only if the supervisor is gone or the sandbox cannot be made. It runs on
@@ -58,6 +58,9 @@ func serve() {
 				// With the supervisor's copy the last, a call fails and does not hang if that is closed.
 				_ = unix.Close(ready.ListenerFD)
 			}
+			if p.held != nil {
+				p.serveSpawns()
+			}
 			p.runCommand(started)
 		}()
 		err = <-raised
@@ -69,11 +72,20 @@ func serve() {
 	if p.supervisor.Send(ready) != nil || err != nil {
 		return
 	}
+	if p.held != nil {
+		p.obeyHeld(start)
+		return
+	}
 	p.obey(start, started)
 }
 
 func (p *process) prepare(ready *Ready) (err error) {
-	if err := shield(); err != nil {
+	if p.spec.Held {
+		err = errors.Join(p.prepareHeld(ready), deafen())
+	} else {
+		err = dropHandlers()
+	}
+	if err := errors.Join(err, shield()); err != nil {
 		return receipt.Errorf("init", "cannot protect the sandbox's init: %w", err).WithHint(hintContainer)
 	}
 	if ready.InputReopened = p.spec.Input != nil && reopenInput(p.spec.Input); ready.InputReopened {
@@ -137,19 +149,18 @@ func (p *process) obey(start chan<- struct{}, started <-chan int) {
 	}
 }
 
-// shield puts the init out of the command's reach, and ties it to the supervisor.
-func shield() error {
-	// The kernel drops every signal from inside that PID 1 has no handler for.
-	var byDefault [4]uint64
-	for signal := unix.Signal(1); signal <= 64; signal++ {
-		if signal == unix.SIGKILL || signal == unix.SIGSTOP {
-			continue
-		}
-		_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(&byDefault)), 0, 8, 0, 0)
-		if errno != 0 {
-			return errno
+// dropHandlers makes the kernel drop every signal from inside, as it does for a PID 1 without a handler.
+func dropHandlers() (err error) {
+	for signal := unix.Signal(1); signal <= 64 && err == nil; signal++ {
+		if signal != unix.SIGKILL && signal != unix.SIGSTOP {
+			_, err = swapAction(signal, &sigaction{})
 		}
 	}
+	return err
+}
+
+// shield puts the init out of the command's reach, and ties it to the supervisor.
+func shield() error {
 	// A frozen init cannot notice that the control socket has closed, but it can be killed.
 	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
 		return err

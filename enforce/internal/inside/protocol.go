@@ -5,7 +5,8 @@
 // The supervisor starts its own program again under the name [Name], and this package's
 // initialiser takes over. The init builds the root, raises and tests the other walls on
 // one thread, starts the command from that thread, and reaps. It ends, and takes the
-// whole tree with it, when the command or the supervisor does.
+// whole tree with it, when the command or the supervisor does. A held init starts many
+// commands from that thread instead.
 package inside
 
 import (
@@ -49,7 +50,9 @@ type Spec struct {
 	Input     *Input
 	Argv, Env []string
 	Dir       string
-	Layer     *Layer
+	// Held leaves the commands to [Spawn]. Expendable has the kernel kill them before the init.
+	Held, Expendable bool
+	Layer            *Layer
 }
 
 // Input is a file behind the caller's stdin that the supervisor may not mount. The init opens
@@ -79,8 +82,8 @@ type Ready struct {
 	Seccomp     string // digest of the filter
 	IPv6        bool
 	// Descriptors of the init's. MasterFD is 0 without a terminal, and LinkFD without a gateway.
-	StorageFD, MasterFD, LinkFD, ListenerFD int
-	InputReopened                           bool
+	StorageFD, MasterFD, LinkFD, ListenerFD, SpawnFD int
+	InputReopened                                    bool
 	// WantsLayer is alone in a message before that one; see [Layer].
 	WantsLayer bool
 }
@@ -100,6 +103,11 @@ type Order struct {
 	Linger bool
 	// Hold stops every process, and Release continues them.
 	Hold, Release bool
+	// A held init sends the signal to the process group, or else to every process of the exec.
+	// Count asks it for [News].
+	Group int
+	Exec  uint32
+	Count bool
 }
 
 // Report is every later message of the init's: the command's first process has stopped, or

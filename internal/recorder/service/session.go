@@ -25,17 +25,18 @@ type session struct {
 	uid, pid int
 	account  *account
 
-	step    wire.Op // the last that was done
-	id      string
-	started time.Time
-	feed    *feed
-	theirs  *os.File // the supervisor's end of the feed
-	terms   terms
-	signer  *receipt.Signer
-	journal *receipt.Journal
-	tree    *tree // nil until an init is admitted
-	ledger  *receipt.Receipt
-	waiting waiting
+	step     wire.Op // the last that was done
+	id       string
+	started  time.Time
+	feed     *feed
+	theirs   *os.File // the supervisor's end of the feed
+	terms    terms
+	signer   *receipt.Signer
+	journal  *receipt.Journal
+	tree     *tree // nil until an init is admitted
+	ledger   *receipt.Receipt
+	waiting  waiting
+	progress *told // until it is signed
 }
 
 // after says which steps each request may follow.
@@ -47,6 +48,7 @@ func after() map[wire.Op][]wire.Op {
 		wire.Finish: {wire.Confirm}, wire.Release: open, wire.Close: {wire.Release}, wire.Sign: {wire.Close},
 		wire.Append: append(slices.Clone(held), wire.Release), wire.Check: {wire.Confirm},
 		wire.Measure: held, wire.Freeze: held, wire.Thaw: held, wire.Kill: held, wire.WaitEmpty: held,
+		wire.Read: {wire.Confirm}, wire.Hold: {wire.Confirm}, wire.CatchUp: {wire.Confirm}, wire.Progress: {wire.Confirm}, wire.Checkpoint: {wire.Confirm},
 	}
 }
 
@@ -172,16 +174,19 @@ func (s *session) meanwhile(request *wire.Request, reply *wire.Reply) error {
 		return s.appendReported(request.Event)
 	case wire.Check:
 		s.tree.check()
-		reply.Gaps = s.gaps()
+		reply.Gaps, reply.Findings = s.gaps(), s.findings()
 	case wire.Measure:
 		s.tree.measure()
 		reply.Usage, reply.Hits = &s.tree.usage, s.tree.hits
 	case wire.Freeze, wire.Thaw:
+		s.tree.yield(false)
 		return s.tree.group.Freeze(request.Op == wire.Freeze)
 	case wire.Kill:
 		s.tree.kill()
 	case wire.WaitEmpty:
 		reply.Empty = s.tree.waitEmpty(time.Duration(min(max(request.Millis, 0), deathWait.Milliseconds())) * time.Millisecond)
+	default:
+		return s.whileHeld(request, reply)
 	}
 	return nil
 }
@@ -209,7 +214,7 @@ func (s *session) begin(given *wire.Terms) (err error) {
 		return receipt.Errorf("chain", "the recorder cannot number your receipts: %w", err).WithHint("have root look at its directory")
 	}
 	s.journal = receipt.NewJournal(s.feed, receipt.Options{
-		JournalLimit: s.terms.limits.Journal, Secrets: s.terms.Secrets, Patterns: s.terms.patterns, OnEvent: s.journaled,
+		JournalLimit: s.terms.limits.Journal, Secrets: s.terms.Secrets, Patterns: s.terms.patterns, OnEvent: s.journaled, Held: s.terms.Held,
 	})
 	for _, class := range s.terms.Classes {
 		s.journal.Watch(class, map[bool]string{false: observe.Name, true: "gateway"}[class == receipt.Egress])

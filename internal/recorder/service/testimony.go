@@ -52,7 +52,7 @@ func (s *session) closeJournal(draft *receipt.Receipt, findings map[receipt.Clas
 		}
 		if class == receipt.Egress {
 			s.takeEgress(found)
-		} else if confirmed && s.tree.observed.Conduct != nil && !conduct.Began && draft.Phase == receipt.Settled && draft.Outcome.Kind != receipt.ExecError {
+		} else if confirmed && s.tree.observed.Conduct != nil && !conduct.Began && !s.terms.Held && draft.Phase == receipt.Settled && draft.Outcome.Kind != receipt.ExecError {
 			// An empty journal says nothing of a command that ran somewhere else.
 			s.journal.AddGap(class, receipt.Gap{Reason: receipt.NoCommand})
 		}
@@ -114,7 +114,7 @@ func (s *session) testify(r *receipt.Receipt) {
 		saw[receipt.EventsFact], saw[receipt.TreeEmptyFact] = conduct.Began, conduct.Began
 		saw[receipt.SeccompFact], saw[receipt.LimitsFact] = conduct.Confined, conduct.Confined && conduct.Stayed
 		// With a gap, the first exec and exit in the journal may be other processes'.
-		if conduct.Confined && r.Coverage[receipt.Exec].Status == receipt.Complete {
+		if conduct.Confined && !t.held && r.Coverage[receipt.Exec].Status == receipt.Complete {
 			saw[receipt.CommandFact], saw[receipt.OutcomeFact] = s.correctCommand(r), t.correctOutcome(r)
 		}
 	}
@@ -151,8 +151,9 @@ func (s *session) describe(r *receipt.Receipt) {
 	r.Host = receipt.Host{Name: unix.ByteSliceToString(host.Nodename[:]), Kernel: unix.ByteSliceToString(host.Release[:]), Arch: runtime.GOARCH}
 	r.Build = receipt.Build{Version: version.String(), Go: runtime.Version(), Probes: probes.Digest()}
 	r.Outcome, r.Coverage, r.Journal = s.ledger.Outcome, s.ledger.Coverage, s.ledger.Journal
+	s.describeHeld(r)
 	files := maps.Clone(s.ledger.Files)
-	for _, name := range []string{receipt.PolicyFile, receipt.StdoutFile, receipt.StderrFile, receipt.ArtifactsFile} {
+	for _, name := range []string{receipt.PolicyFile, receipt.StdoutFile, receipt.StderrFile, receipt.ArtifactsFile, receipt.ExecsFile} {
 		if file, listed := r.Files[name]; listed {
 			files[name] = file
 		}
@@ -171,14 +172,14 @@ func (t *tree) describe(r *receipt.Receipt) {
 	for _, key := range profiles.LimitKeys() {
 		requested, ok := t.limits.Requested[key]
 		limit := receipt.Limit{Key: key, Requested: requested, Applied: true, Hit: t.hits[key]}
-		switch key {
-		case "wall":
+		switch {
+		case key == "wall" && !t.held:
 			limit.Hit = new(r.StoppedBy != nil && *r.StoppedBy == receipt.StoppedByWall)
-		case "journal":
+		case key == "journal":
 			limit.Hit = new(slices.ContainsFunc(slices.Collect(maps.Values(r.Coverage)), func(c receipt.Coverage) bool {
 				return slices.ContainsFunc(c.Gaps, func(g receipt.Gap) bool { return g.Reason == receipt.JournalCap })
 			}))
-		case "disk":
+		case key == "disk" || key == "wall":
 			i := slices.IndexFunc(claimed, func(l receipt.Limit) bool { return l.Key == key })
 			if limit.Applied = i >= 0 && claimed[i].Applied; i >= 0 {
 				limit.Hit = claimed[i].Hit

@@ -31,6 +31,7 @@ type tree struct {
 	group    enforce.Adopted
 	observer *observe.Observer // nil if no class is probed
 	limits   profiles.Limits
+	held     bool
 
 	placement                     *receipt.Cgroup
 	confirmed, finished, released bool
@@ -59,7 +60,7 @@ func (s *session) admit(pidfd *os.File) error {
 	}
 	t.observer, err = observe.Start(observe.Config{
 		Journal: s.journal, Classes: s.terms.Classes, CgroupFD: t.group.FD(),
-		Buffer: uint32(s.terms.Buffer), Pause: s.terms.Pause, PromptExecs: s.terms.PromptExecs,
+		Buffer: uint32(s.terms.Buffer), Pause: s.terms.Pause, PromptExecs: s.terms.PromptExecs, Held: t.held,
 		Foreign: &observe.Foreign{Init: t.init.pid, Filter: s.filter, Hold: t.hold, Breach: t.kill, Take: s.take, Rest: s.deliver},
 	})
 	if err != nil {
@@ -82,11 +83,13 @@ func (s *session) adopt(pidfd *os.File) (*tree, error) {
 		_ = init.pidfd.Close()
 		return nil, err
 	}
-	return &tree{init: init, group: group, limits: s.terms.limits}, nil
+	return &tree{init: init, group: group, limits: s.terms.limits, held: s.terms.Held}, nil
 }
 
 func (t *tree) seal() (_ *receipt.Cgroup, err error) {
-	t.placement, err = t.group.Seal()
+	if t.placement, err = t.group.Seal(); err == nil && t.held {
+		err = t.group.Divide()
+	}
 	return t.placement, err
 }
 
@@ -109,7 +112,7 @@ func (t *tree) confirm(storage uint64) error {
 		}
 	}
 	t.confirmed = true
-	if wall := t.limits.Wall; wall > 0 {
+	if wall := t.limits.Wall; wall > 0 && !t.held {
 		t.wall = time.AfterFunc(min(wall, math.MaxInt64-wallDelay)+wallDelay, func() {
 			t.walled.Store(!t.init.ended(0))
 			t.kill()

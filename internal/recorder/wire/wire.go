@@ -14,7 +14,7 @@ import (
 )
 
 // protocol counts the changes to these messages, for builds that have no version.
-const protocol = "2"
+const protocol = "3"
 
 // Version must be the same on both sides, since the recorder holds the supervisor's seccomp
 // filter against its own.
@@ -49,16 +49,27 @@ const (
 	WaitEmpty Op = "wait_empty"
 )
 
+// What may also be asked while a held sandbox lives.
+const (
+	Read       Op = "read"       // a gauge of the cgroup
+	Hold       Op = "hold"       // freeze, and wait until all has stopped
+	CatchUp    Op = "catch_up"   // drain the ring
+	Progress   Op = "progress"   // that, and tell what the journal holds
+	Checkpoint Op = "checkpoint" // sign the last progress
+)
+
 // Request is a message of the supervisor's. Nothing in it is trusted.
 type Request struct {
-	Op       Op                                 `json:"op"`
-	Version  string                             `json:"version,omitempty"`  // Hello
-	Terms    *Terms                             `json:"terms,omitempty"`    // Begin
-	Storage  uint64                             `json:"storage,omitempty"`  // Confirm
-	Millis   int64                              `json:"millis,omitempty"`   // WaitEmpty
-	Event    *receipt.Event                     `json:"event,omitempty"`    // Append
-	Findings map[receipt.Class]receipt.Coverage `json:"findings,omitempty"` // Close
-	Draft    *receipt.Receipt                   `json:"draft,omitempty"`    // Close, with the phase and outcome alone; Sign
+	Op         Op                                 `json:"op"`
+	Version    string                             `json:"version,omitempty"`    // Hello
+	Terms      *Terms                             `json:"terms,omitempty"`      // Begin
+	Storage    uint64                             `json:"storage,omitempty"`    // Confirm
+	Millis     int64                              `json:"millis,omitempty"`     // WaitEmpty
+	Event      *receipt.Event                     `json:"event,omitempty"`      // Append
+	Findings   map[receipt.Class]receipt.Coverage `json:"findings,omitempty"`   // Close, Progress
+	Draft      *receipt.Receipt                   `json:"draft,omitempty"`      // Close, with the phase and outcome alone; Sign
+	Gauge      string                             `json:"gauge,omitempty"`      // Read
+	Checkpoint *receipt.Checkpoint                `json:"checkpoint,omitempty"` // Checkpoint
 }
 
 // Terms are the parts of a policy that the recorder carries out.
@@ -68,6 +79,8 @@ type Terms struct {
 	Buffer      int64             `json:"buffer"`
 	Pause       bool              `json:"pause"`
 	PromptExecs bool              `json:"prompt_execs"`
+	// Held lets the init start any number of commands, and leaves the wall limit to the supervisor.
+	Held bool `json:"held"`
 	// Gateway has the supervisor asked for the host behind each address.
 	Gateway bool `json:"gateway"`
 	// Unsigned gives up the signature beforehand, and so takes no number in the chain.
@@ -90,7 +103,10 @@ type Reply struct {
 	StorageFull *bool                            `json:"storage_full,omitempty"` // Finish
 	Ledger      *receipt.Receipt                 `json:"ledger,omitempty"`       // Close: what receipt.Journal.Close fills in
 	Receipt     []byte                           `json:"receipt,omitempty"`      // Sign
-	Signature   []byte                           `json:"signature,omitempty"`    // Sign
+	Signature   []byte                           `json:"signature,omitempty"`    // Sign, Checkpoint
+	Reading     *uint64                          `json:"reading,omitempty"`      // Read
+	Progress    *receipt.Progress                `json:"progress,omitempty"`     // Progress
+	Findings    map[receipt.Class][]receipt.Gap  `json:"findings,omitempty"`     // Check, if it is held
 }
 
 // Batch is a message on the feed, in gob. The supervisor takes its parts in order.

@@ -1,0 +1,199 @@
+//go:build linux
+
+package inside
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce/internal/wire"
+)
+
+// A held init starts any number of commands, and ends only with its supervisor. It keeps no
+// account of them: each process bears the mark of its exec, which the supervisor has given the
+// init before it asks for a [Spawn].
+
+// Spawn asks for a command. It comes on a socket of its own, with a descriptor for each of Streams
+// that is true; the others are /dev/null or the terminal.
+type Spawn struct {
+	Argv, Env []string
+	Dir       string
+	Streams   [3]bool
+	Terminal  *unix.Winsize
+}
+
+// Spawned is the answer, with a terminal's master side attached. Without a PID, Errno says why.
+type Spawned struct {
+	PID    int
+	Errno  unix.Errno
+	BadDir bool
+}
+
+// held is what such an init has beside the other's.
+type held struct {
+	spawns *wire.Socket
+	theirs int           // the supervisor's end, until that has taken it
+	forked chan struct{} // wakes the reaper
+	// oomScore is nil without a memory limit, and usualScore what it held.
+	oomScore   *os.File
+	usualScore []byte
+	// reaping is held to reap a process or to look for those of an exec, and to report either.
+	reaping sync.Mutex
+}
+
+// prepareHeld comes before the shield, which makes the init's own files in /proc root's.
+func (p *process) prepareHeld(ready *Ready) error {
+	// A thread that waits in the kernel keeps its processor for a while, and here three or four do.
+	runtime.GOMAXPROCS(4)
+	spareThreads(9)
+	debug.SetGCPercent(15)
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	h := &held{spawns: wire.NewSocket(pair[0]), theirs: pair[1], forked: make(chan struct{}, 1)}
+	if p.held, ready.SpawnFD = h, pair[1]; !p.spec.Expendable {
+		return nil
+	}
+	const score = "/proc/self/oom_score_adj"
+	if h.usualScore, err = os.ReadFile(score); err == nil {
+		h.oomScore, err = os.OpenFile(score, os.O_WRONLY, 0)
+	}
+	return err
+}
+
+// sigaction is the kernel's struct.
+type sigaction struct{ handler, flags, restorer, mask uintptr }
+
+func swapAction(signal unix.Signal, next *sigaction) (last sigaction, err error) {
+	_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(&last)), 8, 0, 0)
+	if errno != 0 {
+		return last, errno
+	}
+	return last, nil
+}
+
+//go:nosplit
+//go:norace
+func doNothing() {}
+
+// deafen does for a held init what the default actions do for the other. The kernel spares PID 1
+// only the signals that the thread they name does not block, and a thread blocks all while it forks.
+func deafen() error {
+	const ignore = 1
+	model, err := swapAction(unix.SIGSEGV, nil)
+	handler := doNothing
+	model.handler = **(**uintptr)(unsafe.Pointer(&handler))
+	for signal := unix.Signal(1); signal <= 64 && err == nil; signal++ {
+		var was sigaction
+		switch was, err = swapAction(signal, nil); {
+		case signal == unix.SIGKILL || signal == unix.SIGSTOP:
+		case signal == unix.SIGCHLD: // to ignore it would be to reap unseen
+			_, err = swapAction(signal, &sigaction{})
+		case was.handler > ignore: // the runtime's, so it gives a child the default
+			_, err = swapAction(signal, &sigaction{handler: ignore})
+		default: // a child would go on ignoring it, but loses a handler
+			_, err = swapAction(signal, &model)
+		}
+	}
+	return err
+}
+
+// serveSpawns runs on the confined thread.
+func (p *process) serveSpawns() {
+	h := p.held
+	_ = unix.Close(h.theirs)
+	conn := wire.New(h.spawns)
+	for order := new(Spawn); conn.Receive(order) == nil; order = new(Spawn) {
+		given := h.spawns.Take()
+		answer, master := h.spawn(order, given)
+		for _, fd := range given {
+			_ = unix.Close(fd)
+		}
+		select {
+		case h.forked <- struct{}{}:
+		default:
+		}
+		if master < 0 {
+			_ = conn.Send(answer) // the next read finds out
+			continue
+		}
+		h.spawns.Attach = []int{master}
+		unconfined(func() { _, _ = conn.Send(answer), unix.Close(master) })
+	}
+	os.Exit(1)
+}
+
+// unconfined calls f on another thread, whose calls no observer takes for a command's.
+func unconfined(f func()) {
+	var done sync.WaitGroup
+	done.Go(f)
+	done.Wait()
+}
+
+func (h *held) spawn(order *Spawn, given []int) (answer Spawned, master int) {
+	fail := func(err error) Spawned {
+		errno, _ := errors.AsType[unix.Errno](err)
+		answer.Errno = max(errno, 1)
+		return answer
+	}
+	if err := unix.Chdir(order.Dir); err != nil {
+		answer.BadDir = true
+		return fail(err), -1
+	}
+	path, err := lookPath(order.Argv[0], order.Env)
+	if err == nil && strings.Contains(order.Argv[0], "/") {
+		err = unix.Access(path, unix.X_OK) // so that no process is started in vain
+	}
+	if err != nil {
+		return fail(err), -1
+	}
+	// The init's own streams are /dev/null.
+	attr, master := &syscall.ProcAttr{Env: order.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true}}, -1
+	for i, has := range order.Streams {
+		if has && len(given) == 0 {
+			return fail(unix.EMFILE), -1
+		} else if has {
+			attr.Files[i], given = uintptr(given[0]), given[1:]
+		}
+	}
+	if order.Terminal != nil {
+		var terminal int
+		if unconfined(func() { master, terminal, err = openTerminal(order.Terminal) }); err != nil {
+			return fail(err), -1
+		}
+		defer unix.Close(terminal)
+		attr.Files, attr.Sys = []uintptr{uintptr(terminal), uintptr(terminal), uintptr(terminal)}, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	}
+	if h.oomScore != nil {
+		// The command inherits the highest score, so that the kernel ends all else before the init.
+		_, _ = h.oomScore.WriteString("1000")
+		defer func() { _, _ = h.oomScore.Write(h.usualScore) }()
+	}
+	if answer.PID, err = syscall.ForkExec(path, order.Argv, attr); err != nil {
+		return fail(err), master
+	}
+	return answer, master
+}
+
+func openTerminal(size *unix.Winsize) (master, terminal int, err error) {
+	const flags = unix.O_RDWR | unix.O_CLOEXEC | unix.O_NOCTTY
+	if master, err = unix.Open("/dev/ptmx", flags, 0); err != nil {
+		return -1, -1, err
+	}
+	if err = errors.Join(unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0), unix.IoctlSetWinsize(master, unix.TIOCSWINSZ, size)); err == nil {
+		peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags)
+		if err = errno; errno == 0 {
+			return master, int(peer), nil
+		}
+	}
+	return -1, -1, errors.Join(err, unix.Close(master))
+}

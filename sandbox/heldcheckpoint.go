@@ -1,0 +1,63 @@
+//go:build linux
+
+package sandbox
+
+import "github.com/kvitto/kvitto/receipt"
+
+type coverage = map[receipt.Class]receipt.Coverage
+
+// gapsNow returns the gaps so far, without waiting for the journal.
+func (h *held) gapsNow() coverage {
+	if h.recorder != nil {
+		return h.recorder.Gaps()
+	}
+	h.checkGaps()
+	return h.record.Journal().Findings()
+}
+
+// checkpoint logs an exec, if there is one, with the gaps that have come since before, and signs
+// the record so far.
+func (h *held) checkpoint(e *receipt.Execution, before coverage) (coverage, []byte, error) {
+	h.noting.Lock()
+	defer h.noting.Unlock()
+	progress, sign, err := h.progress()
+	var id uint32
+	if e != nil {
+		id, e.Gaps = e.ID, receipt.GapsSince(before, progress.Coverage)
+		h.log.Add(e)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	signed, err := h.log.Checkpoint(id, progress, sign)
+	if err != nil {
+		return progress.Coverage, nil, receipt.Errorf("sign", "cannot sign a checkpoint: %w", err).WithHint("destroy the sandbox, which seals its record")
+	}
+	return progress.Coverage, signed, nil
+}
+
+// progress brings the journal up to date, and says who is to vouch for it: whoever signs the receipt.
+func (h *held) progress() (p receipt.Progress, sign func(*receipt.Checkpoint) ([]byte, error), err error) {
+	if sign = h.attest.SignCheckpoint; h.recorder == nil {
+		return h.record.Journal().Progress(h.counters()...), sign, nil
+	}
+	if h.Key == "" {
+		sign = h.recorder.SignCheckpoint
+	}
+	p, err = h.recorder.Progress(h.counters())
+	return p, sign, err
+}
+
+// counters has the gateway last, since its events wait for the kernel's.
+func (h *held) counters() (all []receipt.Counter) {
+	if h.observer != nil {
+		all = append(all, h.observer)
+	}
+	if h.attempts != nil {
+		all = append(all, h.attempts)
+	}
+	if h.gateway != nil {
+		all = append(all, h.gateway)
+	}
+	return all
+}
