@@ -68,7 +68,7 @@ func (l *Layer) layOut(entries []view.Entry, trees []int) error {
 	err := errors.New("the plan has no mount for it")
 	for i, e := range entries {
 		if e.Kind == view.Bind && e.Path == l.Workspace {
-			err = attach(trees[i], unix.AT_FDCWD, layerLower, true)
+			err = mountOver(trees[i], unix.AT_FDCWD, layerLower)
 		}
 	}
 	if err != nil {
@@ -80,7 +80,7 @@ func (l *Layer) layOut(entries []view.Entry, trees []int) error {
 			return err
 		}
 		defer unix.Close(store)
-		if err := attach(store, unix.AT_FDCWD, layerStore, true); err != nil {
+		if err := mountOver(store, unix.AT_FDCWD, layerStore); err != nil {
 			return err
 		}
 	}
@@ -143,7 +143,7 @@ func MountLayer(l *Layer, trusted bool) error {
 	if err := unix.Fstatfs(tree, &fs); err != nil || fs.Type != unix.OVERLAYFS_SUPER_MAGIC || fs.Flags&unix.ST_RDONLY != 0 {
 		return fmt.Errorf("making it writable: %w", notInEffect(err))
 	}
-	return attach(tree, unix.AT_FDCWD, layerView, true)
+	return mountOver(tree, unix.AT_FDCWD, layerView)
 }
 
 func newOverlay(options []string, noExec bool) (int, error) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -59,11 +58,11 @@ func buildRoot(spec *Spec, supervisor *wire.Conn) (storage int, err error) {
 			return -1, err
 		}
 	}
-	root, err := unix.Open(newRoot, unix.O_PATH|unix.O_CLOEXEC, 0)
+	root, err := openSkeleton()
 	if err != nil {
 		return -1, err
 	}
-	defer unix.Close(root)
+	defer root.close()
 	for i, e := range spec.Entries {
 		if e.Prepared && e.Kind == view.Symlink {
 			continue
@@ -72,7 +71,7 @@ func buildRoot(spec *Spec, supervisor *wire.Conn) (storage int, err error) {
 			return -1, fmt.Errorf("%s: %w", e.Path, err)
 		}
 	}
-	if err := enter(root); err != nil {
+	if err := enter(root.root); err != nil {
 		return -1, fmt.Errorf("changing root: %w", err)
 	}
 	return storage, confirmRoot(spec, storage)
@@ -128,18 +127,18 @@ func mountStorage(size int64) (int, error) {
 }
 
 // place puts one entry in the new root. tree is its source if that is the host's.
-func place(root int, e view.Entry, tree, index int) (err error) {
+func place(root *skeleton, e view.Entry, tree, index int) (err error) {
 	target := e.Path[1:]
 	switch e.Kind {
 	case view.Symlink:
-		return create(root, target, func() error { return unix.Symlinkat(e.Content, root, target) })
+		return root.create(target, func(dir int, name string) error { return unix.Symlinkat(e.Content, dir, name) })
 	case view.Text:
 		if e.Guard == "" {
 			mode := os.FileMode(0o644)
 			if e.Program {
 				mode = 0o755
 			}
-			return create(root, target, func() error { return os.WriteFile(newRoot+e.Path, []byte(e.Content), mode) })
+			return root.create(target, func(int, string) error { return os.WriteFile(newRoot+e.Path, []byte(e.Content), mode) })
 		}
 		source := staging + "/" + strconv.Itoa(index)
 		if err = os.WriteFile(source, []byte(e.Content), 0o644); err == nil {
@@ -166,7 +165,7 @@ func place(root int, e view.Entry, tree, index int) (err error) {
 		return err
 	}
 	defer unix.Close(tree)
-	if err := attach(tree, root, target, e.Dir); err != nil || e.Kind != view.Proc || os.Getuid() != 0 {
+	if err := root.attach(tree, target, e.Dir); err != nil || e.Kind != view.Proc || os.Getuid() != 0 {
 		return err
 	}
 	return maskProc(root)
@@ -179,9 +178,9 @@ var rootOnlyInProc = []view.Entry{
 	{Path: "proc/kpagecount"}, {Path: "proc/kpageflags"}, {Path: "proc/kpagecgroup"},
 }
 
-func maskProc(root int) error {
+func maskProc(root *skeleton) error {
 	for _, e := range rootOnlyInProc {
-		if unix.Faccessat(root, e.Path, unix.F_OK, 0) != nil {
+		if unix.Faccessat(root.root, e.Path, unix.F_OK, 0) != nil {
 			continue
 		}
 		if err := place(root, view.Entry{Kind: view.Mask, Path: "/" + e.Path, Dir: e.Dir}, -1, 0); err != nil {
@@ -212,54 +211,6 @@ func newMount(kind string, readOnly bool, options ...string) (int, error) {
 		attr |= unix.MOUNT_ATTR_RDONLY
 	}
 	return unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, attr)
-}
-
-func attach(tree, root int, target string, dir bool) error {
-	point, err := openExactly(root, target)
-	if errors.Is(err, unix.ENOENT) {
-		err = create(root, target, func() error {
-			if dir {
-				return unix.Mkdirat(root, target, 0o755)
-			}
-			return unix.Mknodat(root, target, unix.S_IFREG|0o644, 0)
-		})
-		if err == nil {
-			point, err = openExactly(root, target)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	defer unix.Close(point)
-	if err := unix.MoveMount(tree, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH); err != nil {
-		return err
-	}
-	var want, got unix.Statx_t
-	err = errors.Join(unix.Statx(tree, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID, &want),
-		unix.Statx(root, target, 0, unix.STATX_MNT_ID, &got))
-	if err != nil || want.Mnt_id != got.Mnt_id {
-		return notInEffect(err)
-	}
-	return nil
-}
-
-// create calls build once target's directory exists. It makes nothing but in the storage.
-func create(root int, target string, build func() error) error {
-	parent := filepath.Dir(target)
-	dir, err := openExactly(root, parent)
-	if errors.Is(err, unix.ENOENT) {
-		if err = create(root, parent, func() error { return unix.Mkdirat(root, parent, 0o755) }); err != nil {
-			return err
-		}
-		return build()
-	} else if err != nil {
-		return err
-	}
-	defer unix.Close(dir)
-	if ours, err := sameDevice(root, "", dir); err != nil || !ours {
-		return errors.Join(err, errors.New("it has vanished from the grant that held it"))
-	}
-	return build()
 }
 
 // sameDevice reports whether path, from dir, lies on the filesystem of the descriptor other.
