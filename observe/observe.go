@@ -98,7 +98,8 @@ type Preparation = loader.Preparation
 // Prepare begins to load the probes and to make a ring, and returns at once.
 func Prepare(buffer uint32) *Preparation { return loader.Prepare(buffer) }
 
-// Start attaches the probes to the cgroup.
+// Start attaches the probes to the cgroup. Journal and Explain may be set later, before
+// [Observer.Confirm].
 func Start(c Config) (*Observer, error) {
 	settings := probes.Run{WakeAt: c.Buffer / 32, BrakeAt: c.Buffer / 8, ArgvMax: min(mostArgv, c.Buffer/8)}
 	if c.PromptExecs {

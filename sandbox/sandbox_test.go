@@ -157,6 +157,15 @@ func TestManyRunsLeaveNothing(t *testing.T) {
 	before, names := holdings(t), map[string]bool{}
 	for i := range runs {
 		c := sandbox.Config{Argv: []string{"sh", "-c", "sleep 9999 & echo x"}, Capture: i%2 == 0, Stdin: strings.NewReader("")}
+		if i%3 == 0 {
+			// Without a reader for stdin, the init has been started by the time that a grant is refused.
+			c.Stdin = nil
+			bad := c
+			bad.Stdout, bad.Overrides.FS.Read = new(bytes.Buffer), []string{"missing"}
+			if result, err := sandbox.Run(t.Context(), bad); result != nil || err == nil {
+				t.Fatalf("run %d with a missing grant: %v, %+v", i, err, result)
+			}
+		}
 		if i%4 == 0 {
 			c.Overrides.Limits = map[string]any{"memory": "64M", "pids": 20, "cpu": 2, "disk": "1M"}
 		}
