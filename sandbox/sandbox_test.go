@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
@@ -154,6 +155,7 @@ func TestManyRunsLeaveNothing(t *testing.T) {
 	if testing.Short() {
 		runs = 10
 	}
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // or a finalizer would close what a run leaks
 	before, names := holdings(t), map[string]bool{}
 	for i := range runs {
 		c := sandbox.Config{Argv: []string{"sh", "-c", "sleep 9999 & echo x"}, Capture: i%2 == 0, Stdin: strings.NewReader("")}
