@@ -108,6 +108,9 @@ type FS struct {
 	Seed []string `json:"seed" toml:"seed"`
 	// Workspace is [Writable], [ReadOnly] or [Review].
 	Workspace string `json:"workspace" toml:"workspace"`
+	// Image is an OCI image that stands in for the host's system directories: a registry's
+	// reference, or the path of a layout directory or a tar.
+	Image string `json:"image,omitempty" toml:"image"`
 }
 
 // How the workspace is granted.

@@ -50,6 +50,7 @@ func (s *stack) entries(l *Layer) []entry {
 	}
 	return []entry{
 		{"fs.workspace", given(l.FS.Workspace), oneOf("%q is not a way to grant the workspace", Writable, ReadOnly)},
+		{"fs.image", given(l.FS.Image), req.image},
 		{"fs.read", l.FS.Read, req.readable},
 		{"fs.write", l.FS.Write, req.granted},
 		{"fs.read_if_present", l.FS.ReadIfPresent, req.wildcard},
@@ -143,7 +144,7 @@ func (s *stack) addVariables(src *source, key string, variables map[string]strin
 // slot is the same for rules of which only the last counts.
 func (r Rule) slot() string {
 	switch r.Key {
-	case "fs.workspace", "net.mode", "net.upstream_proxy", "observe.buffer", "observe.on_overflow", "observe.changes":
+	case "fs.workspace", "fs.image", "net.mode", "net.upstream_proxy", "observe.buffer", "observe.on_overflow", "observe.changes":
 		return r.Key
 	case "env.set", "secret.command", "secret.from_env":
 		name, _, _ := strings.Cut(r.Value, "=")
@@ -230,6 +231,9 @@ func (s *stack) policy() (_ *Policy, err error) {
 		Env:      Env{Pass: s.sorted("env.pass"), Set: s.sorted("env.set"), Path: s.searchPath()},
 		Commands: Commands{Deny: s.sorted("commands.deny")},
 		Redact:   Redact{Patterns: s.values("redact.patterns")},
+	}
+	if image := s.last("fs.image"); image != NoImage {
+		p.FS.Image = image
 	}
 	limits := map[string]any{}
 	for _, key := range LimitKeys() {

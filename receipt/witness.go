@@ -27,7 +27,7 @@ const (
 
 // The facts that only the user's process knows.
 const (
-	ContainmentFact Fact = "containment" // containment, the other walls, and so what a path leads to
+	ContainmentFact Fact = "containment" // containment, the other walls, image, and so what a path leads to
 	PolicyFact      Fact = "policy"      // policy, and hosts that were added
 	WorkspaceFact   Fact = "workspace"   // workspace.path, command.cwd
 	CommitFact      Fact = "commit"      // workspace.commit

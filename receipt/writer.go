@@ -185,6 +185,9 @@ func redactReceipt(r *Receipt, redactor *redact.Redactor) {
 	}
 	redactField(&r.Command.Cwd, &r.Command.Redacted, redactor.Name)
 	redactField(&r.Workspace.Path, &r.Workspace.Redacted, redactor.Name)
+	if r.Image != nil {
+		redactField(&r.Image.Reference, &r.Image.Redacted, redactor.Name)
+	}
 	for i := range r.Errors {
 		e := &r.Errors[i]
 		e.Message, e.Hint = redactor.Text(e.Message), redactor.Text(e.Hint)

@@ -19,6 +19,7 @@ import (
 	"github.com/kvitto/kvitto/internal/caller"
 	"github.com/kvitto/kvitto/internal/changes"
 	"github.com/kvitto/kvitto/internal/gateway"
+	"github.com/kvitto/kvitto/internal/images"
 	"github.com/kvitto/kvitto/internal/probes"
 	"github.com/kvitto/kvitto/internal/recorder"
 	"github.com/kvitto/kvitto/internal/redact"
@@ -41,6 +42,7 @@ type run struct {
 	user    *caller.User
 	dirs    state.Dirs
 	policy  *profiles.Policy
+	image   *images.Image // nil without one
 	plan    *enforce.Plan
 	gateway *gateway.Gateway // nil without one
 	secrets []string         // what the record must not hold
@@ -90,7 +92,12 @@ func resolve(ctx context.Context, c Config, early func(*run)) (_ *run, err error
 	if r.rules, err = tripwire.NewCommands(r.policy); err != nil {
 		return nil, err
 	}
+	// Before the recorder is dialled and the probes are loaded, since it can take minutes.
+	if err := r.obtainImage(); err != nil {
+		return nil, err
+	}
 	if err := r.chooseMode(); err != nil {
+		r.releaseImage()
 		return nil, err
 	}
 	if r.Mode == RootMode && len(r.kernelClasses()) > 0 {
@@ -121,7 +128,7 @@ func resolve(ctx context.Context, c Config, early func(*run)) (_ *run, err error
 
 func (r *run) resolvePlan() (err error) {
 	cwd, _ := os.Getwd() // if it is gone, the command starts at the top of the workspace
-	if r.plan, err = enforce.NewPlan(r.policy, r.runsAs(), r.Workspace, cwd); err != nil {
+	if r.plan, err = enforce.NewPlanOn(r.root(), r.policy, r.runsAs(), r.Workspace, cwd); err != nil {
 		return err
 	}
 	onHost, err := r.furnish()
@@ -137,7 +144,7 @@ func (r *run) resolvePlan() (err error) {
 	// Only now, when a variable that held the key is gone from it.
 	r.plan.SetEnvironment(tracing.WithoutHeaders(os.Environ(), r.policy.Env.Pass))
 	r.plan.Env = tracing.Pass(r.plan.Env, r.policy.Env.Set, r.Trace)
-	r.secrets = secretsIn(r.plan.Env)
+	r.secrets = secretsIn(r.callersEnv())
 	return nil
 }
 
@@ -148,6 +155,7 @@ func (r *run) describe(started time.Time) {
 		ID:        r.id,
 		Command:   receipt.Command{Argv: r.Argv, Cwd: r.plan.Dir},
 		Workspace: receipt.Workspace{Path: r.plan.Workspace},
+		Image:     r.describeImage(),
 		Identity:  receipt.Identity{UID: r.runsAs().UID, Mode: r.Mode},
 		Trace:     r.Trace,
 		Started:   started.UTC(),

@@ -60,6 +60,8 @@ type Config struct {
 	OnEvent func(*receipt.Event) `json:"-"`
 	// OnProgress is told how much of the workspace a comparison of changes has read.
 	OnProgress func(files int, bytes int64) `json:"-"`
+	// OnPull is told how many bytes of an image's layers have been read, if it is not in the cache.
+	OnPull func(done, total int64) `json:"-"`
 
 	// These are set by the keeper of a long-lived sandbox.
 	own    *ownWorkspace // nil if the workspace is the host's

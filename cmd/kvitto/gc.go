@@ -18,7 +18,7 @@ import (
 type gcFlags struct {
 	olderThan, maxSize, key string
 	hold, release           []string
-	holds, dryRun           bool
+	holds, dryRun, images   bool
 }
 
 func gcVerb() cli.Verb {
@@ -32,7 +32,8 @@ func gcVerb() cli.Verb {
 			var f gcFlags
 			flags.StringVar(&f.olderThan, "older-than", "", "remove records that ended more than `AGE` ago")
 			flags.StringVar(&f.maxSize, "max-size", "", "remove the oldest records until the rest fit in `SIZE`")
-			flags.BoolVar(&f.dryRun, "dry-run", false, "only say which records would be removed")
+			flags.BoolVar(&f.images, "images", false, "remove cached images, and no records: all that are not in use, or by --older-than and --max-size")
+			flags.BoolVar(&f.dryRun, "dry-run", false, "only say what would be removed")
 			flags.StringArrayVar(&f.hold, "hold", nil, "keep `RUN` until it is released; repeatable")
 			flags.StringArrayVar(&f.release, "release", nil, "end the hold on `RUN`; repeatable")
 			flags.BoolVar(&f.holds, "holds", false, "list the held runs")
@@ -58,16 +59,18 @@ func (f *gcFlags) collect() error {
 	}
 	var errs []error
 	if !f.dryRun {
-		errs = append(errs, freeLeftovers(os.Stdout), cli.WithState(f.sweep))
+		errs = append(errs, freeLeftovers(os.Stdout), cli.WithState(f.sweep), cli.WithState(sweepDrafts))
 	}
-	if f.olderThan != "" || f.maxSize != "" {
+	if f.images {
+		errs = append(errs, cli.WithState(func(dirs state.Dirs) error { return pruneImages(dirs, retention) }))
+	} else if f.olderThan != "" || f.maxSize != "" {
 		errs = append(errs, cli.WithState(func(dirs state.Dirs) error { return prune(dirs, retention) }))
 	}
 	return errors.Join(errs...)
 }
 
 func (f *gcFlags) retention() (r state.Retention, err error) {
-	if r.DryRun = f.dryRun; r.DryRun && (len(f.hold)+len(f.release) > 0 || f.olderThan+f.maxSize == "") {
+	if r.DryRun = f.dryRun; r.DryRun && (len(f.hold)+len(f.release) > 0 || f.olderThan+f.maxSize == "" && !f.images) {
 		return r, receipt.Errorf("usage", "--dry-run goes with --older-than or --max-size, and changes no hold").
 			WithHint("for example: kvitto gc --older-than 90d --dry-run")
 	}

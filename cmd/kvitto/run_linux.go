@@ -65,6 +65,7 @@ func (f *runFlags) run(argv []string) error {
 	if !f.Quiet {
 		tally.Workspace = realPath(config.Workspace)
 		config.OnEvent, config.OnProgress = tally.Add, progress(os.Stderr)
+		config.OnPull = cli.Bar(os.Stderr, "unpacking the image")
 	}
 	if f.Verbose {
 		config.OnEvent = func(e *receipt.Event) { tally.Add(e); tellDenial(os.Stderr, e) }

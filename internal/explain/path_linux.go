@@ -58,6 +58,9 @@ func (f Files) rule(a *Answer, source string) *profiles.Rule {
 		"read": {"fs.read", "fs.read_if_present"}, "write": {"fs.write", "fs.sockets", "fs.devices"},
 	}
 	rules := f.Policy.Rules()
+	if a.Access == "image" {
+		return find(rules, f.Policy.FS.Image, "fs.image")
+	}
 	if rule := find(rules, source, keys[a.Access]...); rule != nil || source != f.Workspace {
 		return rule
 	}
@@ -89,6 +92,8 @@ func reason(a *Answer) (words, flag string) {
 		return "hidden, since it is kvitto's own", ""
 	case "kept":
 		return "not granted; that place inside is the project's own, and is kept between runs", "--ro"
+	case "image":
+		return "not granted; that place inside is the image's", "--ro"
 	case "private":
 		return "not granted; that place inside is the run's own", "--ro"
 	}

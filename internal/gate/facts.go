@@ -42,6 +42,9 @@ func (g *Gate) checkFacts(d *Decision, r *receipt.Receipt) {
 			"the command is %s, not proven to be %s", inert.Clip(inert.Command(r.Command.Argv), 500), inert.Command(*rules.Command))
 	}
 	facts := map[string]*string{"commit": r.Workspace.Commit, "policy": &r.Policy.SHA256, "signer": &r.Chain.Key, "agent": r.Identity.Agent}
+	if r.Image != nil {
+		facts["image"] = new(strings.TrimPrefix(r.Image.Digest, "sha256:"))
+	}
 	if r.Changes != nil {
 		facts["changes.before"], facts["changes.after"] = &r.Changes.Before, &r.Changes.After
 	}

@@ -25,7 +25,8 @@ type Rules struct {
 	Exit    *[]int            `toml:"exit"`
 	MaxAge  *string           `toml:"max_age"`
 	Command *[]string         `toml:"command"`
-	Commit  any               `toml:"commit"` // this and the next three take a string or a list
+	Commit  any               `toml:"commit"` // this and the next four take a string or a list
+	Image   any               `toml:"image"`
 	Policy  any               `toml:"policy"`
 	Signer  any               `toml:"signer"`
 	Agent   any               `toml:"agent"`

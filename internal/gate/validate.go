@@ -46,7 +46,7 @@ func (r *Rules) validate() *mistake {
 	return cmp.Or(
 		checkClasses(r.Require),
 		r.addPin("commit", r.Commit), r.addPin("policy", r.Policy), r.addPin("signer", r.Signer), r.addPin("agent", r.Agent),
-		r.addPin("changes.before", changes.Before), r.addPin("changes.after", changes.After),
+		r.addPin("image", r.Image), r.addPin("changes.before", changes.Before), r.addPin("changes.after", changes.After),
 		checkGlobs("exec", r.Exec.all()), checkGlobs("write", r.Write.all()), checkGlobs("read", r.Read.all()),
 		checkGlobs("changes", changes.all()), checkGlobs("denials", denials.Ignore),
 		checkPeers("net", r.Net.all()), checkPeers("added_hosts", *cmp.Or(r.AddedHosts, new([]string))),

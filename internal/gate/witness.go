@@ -34,6 +34,8 @@ func (r *Rules) restsOn(rule string, network route.Network) (facts []receipt.Fac
 		return append(facts, receipt.EgressFact)
 	case "exit":
 		return append(facts, receipt.OutcomeFact)
+	case "image":
+		return append(facts, receipt.ContainmentFact)
 	case "added_hosts":
 		return append(facts, receipt.PolicyFact)
 	case "agent", "labels":

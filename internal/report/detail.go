@@ -129,6 +129,9 @@ func walls(a receipt.Applied) (f facts) {
 func origin(r *receipt.Receipt, read reading) (f facts) {
 	f.add("Directory", string(name(r.Command.Cwd)))
 	f.add("Workspace", string(name(r.Workspace.Path)))
+	if r.Image != nil {
+		f.add("Image", string(name(r.Image.Reference))+" ("+r.Image.Digest+")")
+	}
 	f.add("Commit", or(r.Workspace.Commit, "", itself))
 	f.add("User", fmt.Sprintf("uid %d, observed in mode %s", r.Identity.UID, r.Identity.Mode))
 	f.add("Agent", or(r.Identity.Agent, "", itself))

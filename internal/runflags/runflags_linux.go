@@ -2,6 +2,7 @@
 package runflags
 
 import (
+	"errors"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -26,6 +27,15 @@ func (f *Flags) Define(flags *pflag.FlagSet) {
 	policy := &f.Overrides
 	flags.StringArrayVar(&f.Profiles, "profile", nil, "a built-in profile or a TOML file, by `NAME`; the default is tool")
 	flags.StringVar(&f.Workspace, "workspace", "", "the writable `DIR` to work in; the default is the current one")
+	flags.Func("image", "use the OCI image `REF` in place of the host's system: a registry's, ./layout or file.tar", func(reference string) (err error) {
+		switch policy.FS.Image = reference; {
+		case reference == "":
+			err = errors.New("it is empty")
+		case profiles.ImageIsPath(reference) && reference[0] != '~':
+			policy.FS.Image, err = filepath.Abs(reference)
+		}
+		return err
+	})
 	flags.StringArrayVar(&policy.FS.Read, "ro", nil, "let the command read `PATH`")
 	flags.StringArrayVar(&policy.FS.Write, "rw", nil, "let the command read and write `PATH`")
 	flags.StringArrayVar(&policy.FS.Hide, "hide", nil, "keep what matches the gitignore-style `GLOB` from being read or written")

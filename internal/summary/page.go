@@ -40,10 +40,18 @@ func Page(w io.Writer, record *receipt.Record) error {
 	return table.Flush()
 }
 
+func image(i *receipt.Image) string {
+	if i == nil {
+		return ""
+	}
+	return i.Reference + " (" + i.Digest + ")"
+}
+
 func facts(r *receipt.Receipt) [][2]string {
 	all := [][2]string{
 		{"command", inert.Clip(inert.Command(r.Command.Argv), 2000)},
 		{"in", r.Command.Cwd},
+		{"image", image(r.Image)},
 		{"started", fmt.Sprintf("%s by uid %d on %s (Linux %s, %s)",
 			r.Started.UTC().Format(time.DateTime+" UTC"), r.Identity.UID, r.Host.Name, r.Host.Kernel, r.Host.Arch)},
 		{"policy", strings.Join(r.Policy.Profiles, ", ") + ", sha256 " + r.Policy.SHA256},

@@ -33,7 +33,7 @@ type Host struct {
 // Plan lays out a sandbox for the policy.
 func Plan(policy *profiles.Policy, host Host) (*View, error) {
 	p := planner{View: &View{entries: map[string]Entry{}, covered: map[string]uint64{}}, policy: policy, user: host.User}
-	p.image, p.imaged = host.Image, host.Image != ""
+	p.image, p.imaged = host.Image, policy.FS.Image != ""
 	p.private(host.User.Home)
 	var err error
 	if policy.OwnWorkspace() {

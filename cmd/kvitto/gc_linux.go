@@ -1,0 +1,55 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/kvitto/kvitto/internal/cli"
+	"github.com/kvitto/kvitto/internal/dirlock"
+	"github.com/kvitto/kvitto/internal/images"
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/internal/units"
+)
+
+// sweepDrafts removes what interrupted fetches have left.
+func sweepDrafts(dirs state.Dirs) error {
+	removed, err := dirlock.Sweep(string(images.In(dirs.State)))
+	for _, path := range removed {
+		fmt.Printf("freed %s\n", inert.Text(path))
+	}
+	return err
+}
+
+// pruneImages goes by when each was last used. With no bound it removes all.
+func pruneImages(dirs state.Dirs, keep state.Retention) (err error) {
+	cache := images.In(dirs.State)
+	all := cache.List()
+	slices.SortFunc(all, func(a, b images.Entry) int { return a.Used.Compare(b.Used) })
+	var size int64
+	for _, image := range all {
+		size += image.Bytes
+	}
+	unbounded := keep.EndedAfter.IsZero() && keep.MaxSize == 0
+	for _, image := range all {
+		if !unbounded && !image.Used.Before(keep.EndedAfter) && (keep.MaxSize == 0 || size <= keep.MaxSize) {
+			break
+		}
+		what := fmt.Sprintf("%s (%s, %s)", image.Digest, inert.Text(image.Reference), units.Size(image.Bytes))
+		done, remove := "removed", cache.Remove
+		if keep.DryRun {
+			done, remove = "would remove", cache.Removable
+		}
+		switch failure := remove(image.Digest); {
+		case failure == nil:
+			size -= image.Bytes
+			fmt.Println(done, what)
+		case errors.Is(failure, dirlock.ErrInUse):
+			cli.Note(what + " is in use, and stays")
+		default:
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
