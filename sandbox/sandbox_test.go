@@ -188,8 +188,12 @@ func TestManyRunsLeaveNothing(t *testing.T) {
 	// The process that holds the probes goes a few seconds after the host's last run, and
 	// other tests may be making runs. It is one child, with one goroutine waiting for it.
 	allowed := map[string]int{"children": 1, "goroutines": 1}
-	for what, had := range before {
+	for _, what := range []string{"descriptors", "mounts", "children", "goroutines", "rings"} {
+		had := before[what]
 		for start := time.Now(); holdings(t)[what] > had+allowed[what]; time.Sleep(50 * time.Millisecond) {
+			if what == "rings" {
+				runtime.GC() // the library that loads the probes leaves the mappings of their constants to it
+			}
 			if time.Since(start) > 10*time.Second {
 				t.Fatalf("%s: %d before, %d after", what, had, holdings(t)[what])
 			}
