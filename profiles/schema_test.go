@@ -96,7 +96,7 @@ func TestTheSchemaHasTheKeysAndTypesOfTheCode(t *testing.T) {
 		}
 	}
 	for key, want := range map[string]any{
-		"#class": receipt.Classes(), "setting.kind": toolchain.Kinds(), "fs.workspace": []string{Writable, ReadOnly},
+		"#class": receipt.Classes(), "setting.kind": toolchain.Kinds(), "fs.workspace": []string{Writable, ReadOnly, Review},
 		"net.mode": []string{NoNetwork, Gateway, HostNetwork}, "observe.on_overflow": []string{Pause, Drop},
 	} {
 		if fmt.Sprint(keys[key].Enum) != fmt.Sprint(want) {

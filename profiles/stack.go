@@ -49,7 +49,7 @@ func (s *stack) entries(l *Layer) []entry {
 		changes = []string{strconv.FormatBool(*l.Observe.Changes)}
 	}
 	return []entry{
-		{"fs.workspace", given(l.FS.Workspace), oneOf("%q is not a way to grant the workspace", Writable, ReadOnly)},
+		{"fs.workspace", given(l.FS.Workspace), oneOf("%q is not a way to grant the workspace", Writable, ReadOnly, Review)},
 		{"fs.image", given(l.FS.Image), req.image},
 		{"fs.read", l.FS.Read, req.readable},
 		{"fs.write", l.FS.Write, req.granted},

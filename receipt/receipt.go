@@ -53,6 +53,7 @@ type Receipt struct {
 	Usage       Usage              `json:"usage"`
 	Coverage    map[Class]Coverage `json:"coverage"`
 	Changes     *Changes           `json:"changes,omitempty"`
+	Review      *Review            `json:"review,omitempty"`
 	Flagged     []Flagged          `json:"flagged,omitempty"`
 	Artifacts   []Artifact         `json:"artifacts,omitempty"`
 	Journal     JournalRef         `json:"journal"`
@@ -224,8 +225,8 @@ type Chain struct {
 
 // Changes is the workspace after the run, compared with before.
 type Changes struct {
-	Before      string   `json:"before"` // digest of the whole tree
-	After       string   `json:"after"`
+	Before      string   `json:"before,omitempty"` // digest of the whole tree; under review, only with --changes
+	After       string   `json:"after,omitempty"`
 	Count       int      `json:"count"`
 	Unexplained int      `json:"unexplained"`
 	Files       []Change `json:"files"` // unexplained ones first

@@ -34,7 +34,7 @@ const (
 	AttributionFact Fact = "attribution" // identity.agent and labels, ci
 	EgressFact      Fact = "egress"      // that class, and the host of a net event
 	DenialsFact     Fact = "denials"     // an event's denied, and which missing files are in fs.deny
-	ChangesFact     Fact = "changes"     // changes, flagged
+	ChangesFact     Fact = "changes"     // changes, review, flagged
 	ArtifactsFact   Fact = "artifacts"   // artifacts, stdout, stderr
 )
 

@@ -52,6 +52,7 @@ type run struct {
 	receipt *receipt.Receipt
 
 	model    *changes.Model
+	review   *underReview // nil unless the workspace is
 	rules    *tripwire.Commands
 	obeyed   *tripwire.Obeyed
 	ahead    *headStart // nil once it has been caught up with
@@ -129,6 +130,9 @@ func resolve(ctx context.Context, c Config, early func(*run)) (_ *run, err error
 func (r *run) resolvePlan() (err error) {
 	cwd, _ := os.Getwd() // if it is gone, the command starts at the top of the workspace
 	if r.plan, err = enforce.NewPlanOn(r.root(), r.policy, r.runsAs(), r.Workspace, cwd); err != nil {
+		return err
+	}
+	if err := r.checkReview(); err != nil {
 		return err
 	}
 	onHost, err := r.furnish()

@@ -17,7 +17,7 @@ import (
 // refuse closes the record of a command that was never started.
 func (r *run) refuse(cause error) (*Result, error) {
 	r.fail(cause)
-	r.warn("cleanup", r.release())
+	r.warn("cleanup", errors.Join(r.release(), r.dropReview()))
 	r.receipt.Phase = receipt.Refused
 	return r.seal()
 }
@@ -51,6 +51,7 @@ func (r *run) settle() (*Result, error) {
 	} else {
 		r.warn("output", err)
 	}
+	r.sealReview()
 	r.warn("cleanup", r.release())
 	if r.model != nil {
 		r.compareWorkspace()

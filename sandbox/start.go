@@ -30,7 +30,11 @@ func (r *run) prepare() error {
 		_, _ = FreeLeftovers()
 	}
 	_ = r.user.Do(func() error { _, err := r.attest.Sweep(); return err })
-	if r.policy.Observe.Changes {
+	if r.policy.FS.Workspace == profiles.Review {
+		if err := r.beginReview(); err != nil {
+			return err
+		}
+	} else if r.policy.Observe.Changes {
 		if err := r.noteWorkspace(); err != nil {
 			return err
 		}
@@ -79,6 +83,7 @@ func (r *run) witness(e *receipt.Event) {
 	}
 	r.rules.See(e)
 	r.obeyed.See(e)
+	r.review.see(e)
 	r.box.Tell(e)
 	if r.holder != nil {
 		r.holder.stir()
@@ -147,7 +152,7 @@ func (r *run) meanwhile() {
 // announce writes the receipt as running, so that no command runs without a trace.
 func (r *run) announce() error {
 	if err := r.user.Do(func() error { return r.record.Save(r.receipt) }); err != nil {
-		return errors.Join(recordError(r.slot.Dir, err), r.release(), r.discard())
+		return errors.Join(recordError(r.slot.Dir, err), r.release(), r.dropReview(), r.discard())
 	}
 	return nil
 }

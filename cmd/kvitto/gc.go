@@ -17,7 +17,7 @@ import (
 
 type gcFlags struct {
 	olderThan, maxSize, key string
-	hold, release           []string
+	hold, release, discard  []string
 	holds, dryRun, images   bool
 }
 
@@ -26,7 +26,8 @@ func gcVerb() cli.Verb {
 		Name: "gc", Args: "[flags]", Does: "Close the records of crashed runs, free what they left, and remove old records",
 		Details: "The next run also closes and frees; freeing cgroups needs root. No record is removed without\n" +
 			"--older-than or --max-size, and never one that is held, that waits for the fleet's store\n" +
-			"or that --record put elsewhere.",
+			"or that --record put elsewhere. The changes of a run under --review stay, with its record,\n" +
+			"until they are applied or discarded.",
 		Examples: []string{"kvitto gc --hold last", "kvitto gc --older-than 90d --max-size 10GiB --dry-run"},
 		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f gcFlags
@@ -37,6 +38,7 @@ func gcVerb() cli.Verb {
 			flags.StringArrayVar(&f.hold, "hold", nil, "keep `RUN` until it is released; repeatable")
 			flags.StringArrayVar(&f.release, "release", nil, "end the hold on `RUN`; repeatable")
 			flags.BoolVar(&f.holds, "holds", false, "list the held runs")
+			flags.StringArrayVar(&f.discard, "discard", nil, "throw away the changes that `RUN` made under --review; repeatable")
 			flags.StringVar(&f.key, "key", "", "sign abandoned records with `KEY` instead of your own")
 			return func(args []string) error {
 				if err := cli.NoArguments(args); err != nil {
@@ -59,7 +61,7 @@ func (f *gcFlags) collect() error {
 	}
 	var errs []error
 	if !f.dryRun {
-		errs = append(errs, freeLeftovers(os.Stdout), cli.WithState(f.sweep), cli.WithState(sweepDrafts))
+		errs = append(errs, freeLeftovers(os.Stdout), cli.WithState(f.sweep), cli.WithState(sweepDrafts), cli.WithState(f.freeReviews))
 	}
 	if f.images {
 		errs = append(errs, cli.WithState(func(dirs state.Dirs) error { return pruneImages(dirs, retention) }))
@@ -70,7 +72,7 @@ func (f *gcFlags) collect() error {
 }
 
 func (f *gcFlags) retention() (r state.Retention, err error) {
-	if r.DryRun = f.dryRun; r.DryRun && (len(f.hold)+len(f.release) > 0 || f.olderThan+f.maxSize == "" && !f.images) {
+	if r.DryRun = f.dryRun; r.DryRun && (len(f.hold)+len(f.release)+len(f.discard) > 0 || f.olderThan+f.maxSize == "" && !f.images) {
 		return r, receipt.Errorf("usage", "--dry-run goes with --older-than or --max-size, and changes no hold").
 			WithHint("for example: kvitto gc --older-than 90d --dry-run")
 	}
@@ -139,6 +141,27 @@ func (f *gcFlags) sweep(dirs state.Dirs) error {
 	return err
 }
 
+func (f *gcFlags) freeReviews(dirs state.Dirs) error {
+	for _, run := range f.discard {
+		// The exact id will do for a run whose record is gone.
+		if record, err := dirs.Find(run); err == nil {
+			run = record.Receipt.ID
+		}
+		if err := dirs.DiscardReview(run); err != nil {
+			return err
+		}
+		fmt.Println("discarded the changes of", inert.Text(run))
+	}
+	freed, waiting, err := dirs.FreeReviews()
+	for _, id := range freed {
+		fmt.Println("freed the layer of", inert.Text(id))
+	}
+	for _, id := range waiting {
+		cli.Note(fmt.Sprintf(`the changes of %s wait for "kvitto apply" or "kvitto gc --discard"`, id))
+	}
+	return err
+}
+
 func prune(dirs state.Dirs, retention state.Retention) error {
 	removed, left, err := dirs.Prune(retention)
 	done := "removed"
@@ -149,7 +172,7 @@ func prune(dirs state.Dirs, retention state.Retention) error {
 		fmt.Printf("%s %s (%s)\n", done, inert.Text(record.ID), units.Size(record.Size))
 	}
 	if err == nil && retention.MaxSize > 0 && left > retention.MaxSize {
-		fmt.Fprintf(os.Stderr, "kvitto: %s remain, in records that are held, unfinished or unreadable, or that wait for the fleet's store\n", units.Size(left))
+		fmt.Fprintf(os.Stderr, "kvitto: %s remain, in records that are held, unfinished or unreadable, or that wait for review or the fleet's store\n", units.Size(left))
 		return cli.ExitCode(cli.ExitNo)
 	}
 	return err

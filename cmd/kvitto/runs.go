@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"text/tabwriter"
 	"time"
 
@@ -53,6 +54,7 @@ type listedRun struct {
 	Outcome   receipt.Outcome    `json:"outcome"`
 	StoppedBy *receipt.StopCause `json:"stopped_by"`
 	Coverage  receipt.Status     `json:"coverage"`
+	Review    string             `json:"review,omitempty"`
 	Matches   []search.Match     `json:"matches,omitempty"`
 
 	ending string
@@ -63,7 +65,7 @@ func listRuns(dirs state.Dirs, q *search.Question, most uint, asJSON bool) error
 	notes, err := searchRuns(dirs, q, func(record *receipt.Record, matches []search.Match) bool {
 		r := record.Receipt
 		rows = append(rows, listedRun{r.ID, record.Path, r.Phase, r.Started, r.Ended, r.Command, r.Outcome,
-			r.StoppedBy, summary.Weakest(r), matches, summary.Outcome(r)})
+			r.StoppedBy, summary.Weakest(r), dirs.ReviewStatus(r), matches, summary.Outcome(r)})
 		return uint(len(rows)) != most
 	})
 	if err != nil {
@@ -80,9 +82,16 @@ func listRuns(dirs state.Dirs, q *search.Question, most uint, asJSON bool) error
 		}
 		return "\t" + text
 	}
-	fmt.Fprintln(table, "ID\tOUTCOME\tCOVERAGE\tCOMMAND"+match("MATCH"))
+	reviews := slices.ContainsFunc(rows, func(row listedRun) bool { return row.Review != "" })
+	review := func(text string) string {
+		if !reviews {
+			return ""
+		}
+		return text + "\t"
+	}
+	fmt.Fprintln(table, "ID\tOUTCOME\tCOVERAGE\t"+review("REVIEW")+"COMMAND"+match("MATCH"))
 	for _, row := range rows {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s%s\n", inert.Text(row.ID), row.ending, row.Coverage,
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s%s%s\n", inert.Text(row.ID), row.ending, row.Coverage, review(row.Review),
 			inert.Clip(inert.Command(row.Command.Argv), 60), match(search.Describe(row.Matches)))
 	}
 	return table.Flush()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/internal/summary"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -21,7 +22,9 @@ func showVerb() cli.Verb {
 			return func(args []string) error {
 				return cli.WithRecord(args, func(record *receipt.Record) error {
 					if !*asJSON {
-						return summary.Page(os.Stdout, record)
+						return cli.WithState(func(dirs state.Dirs) error {
+							return summary.Page(os.Stdout, record, [2]string{"layer", dirs.ReviewStatus(record.Receipt)})
+						})
 					}
 					return printReceipt(record)
 				})

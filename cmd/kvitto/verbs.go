@@ -11,6 +11,8 @@ func verbs() []cli.Verb {
 		runVerb(),
 		agentVerb(),
 		allowVerb(),
+		diffVerb(),
+		applyVerb(),
 		runsVerb(),
 		showVerb(),
 		eventsVerb(),

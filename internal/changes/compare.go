@@ -35,6 +35,7 @@ func (m *Model) Compare(after *Snapshot) *receipt.Changes {
 			result.Files = append(result.Files, receipt.Change{Path: path, Kind: "removed", Type: was.kind(), Before: was.digest(), Explained: explained})
 		}
 	}
+	m.creditAttempts(result.Files)
 	finish(result)
 	return result
 }

@@ -3,10 +3,14 @@
 package changes
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"hash/maphash"
 	"maps"
 	"os"
+	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -42,7 +46,7 @@ func (s *Side) entry() entry {
 // layer. It needs no snapshot, and looks at a name when the journal first leads there.
 func NewLayerModel(root string, follow func(string) string) *Model {
 	m := NewModel(&Snapshot{root: root}, follow)
-	*m.make(root) = *load(root)
+	*m.make(root), m.attempts = *load(root), map[uint64]effect{}
 	return m
 }
 
@@ -73,6 +77,38 @@ func (n *node) child(name string) *node {
 		n.set(name, child)
 	}
 	return child
+}
+
+// noteAttempt keeps the names in a call that may have failed. The tree takes it to have succeeded,
+// and on an overlay even honest renames fail.
+func (m *Model) noteAttempt(e *receipt.Event) {
+	if m.attempts == nil || e.Result == "" {
+		return
+	}
+	effects := map[string]effect{"chmod": adjusted, "chown": adjusted, "xattr": adjusted, "utime": adjusted,
+		"unlink": removed, "rmdir": removed, "rename": shifted}
+	for _, name := range []string{e.Path, e.To} {
+		for _, path := range []string{filepath.Clean(name), m.resolve(name, false)} {
+			if strings.HasPrefix(path, m.before.root) {
+				m.attempts[maphash.String(m.seed, path)] |= cmp.Or(effects[e.Op], wrote)
+			}
+		}
+	}
+}
+
+// creditAttempts explains the changes that such a call would have made if it succeeded.
+func (m *Model) creditAttempts(changes []receipt.Change) {
+	for i := 0; i < len(changes) && len(m.attempts) > 0; i++ {
+		c, needed := &changes[i], wrote|shifted
+		if c.Kind == "removed" {
+			needed = removed | shifted
+		} else if c.Kind == "modified" && *cmp.Or(c.Before, new("")) == *cmp.Or(c.After, new("")) {
+			needed |= adjusted
+		}
+		for path := c.Path; !c.Explained && len(path) >= len(m.before.root); path, needed = filepath.Dir(path), shifted {
+			c.Explained = m.attempts[maphash.String(m.seed, path)]&needed != 0
+		}
+	}
 }
 
 // CompareLayer is [Model.Compare] for a model of [NewLayerModel]. The digests of the whole tree are

@@ -18,6 +18,7 @@ const (
 	wrote effect = 1 << iota // made it, or may have changed its content
 	adjusted
 	removed
+	shifted // may have renamed it, with all that is under it
 )
 
 // file is what the journal says has become of one file, under all its names.
@@ -46,6 +47,8 @@ type Model struct {
 	// effect, which the tree alone would hold against an honest run.
 	named map[uint64]effect
 	seed  maphash.Seed
+	// attempts is the same for calls whose result is unknown, in a layer's model.
+	attempts map[uint64]effect
 }
 
 // NewModel starts from a snapshot. follow resolves the links that lead to the workspace
@@ -136,6 +139,7 @@ func (m *Model) Apply(e *receipt.Event) {
 	if e.Class != receipt.FSWrite || e.Error != "" || !filepath.IsAbs(e.Path) {
 		return
 	}
+	m.noteAttempt(e)
 	path := e.Path
 	if e.Source != receipt.FromKernel {
 		path = m.resolve(e.Path, false)

@@ -44,11 +44,27 @@ func (f Files) Answer(spelt string) (*Answer, error) {
 	if source == filepath.Join(f.Workspace, ".git") && a.Rule == nil {
 		a.Notes = append(a.Notes, "it is in the workspace's repository")
 	}
+	if a.Access == "write" && f.Policy.FS.Workspace == profiles.Review {
+		a.Notes = append(a.Notes, f.underReview(path))
+	}
 	f.lookAtHost(a, flag)
 	if _, err := os.Lstat(path); err != nil && strings.ContainsAny(spelt[1:], ".:") && !strings.Contains(spelt, "/") {
 		a.Notes = append(a.Notes, "to ask about a host, use --host")
 	}
 	return a, nil
+}
+
+// underReview says where a write to a path lands.
+func (f Files) underReview(path string) string {
+	workspace, _ := filepath.EvalSymlinks(f.Workspace) // the plan has found it
+	target, err := filepath.EvalSymlinks(path)
+	for ; err != nil && path != "/"; target, err = filepath.EvalSymlinks(path) {
+		path = filepath.Dir(path)
+	}
+	if strings.HasPrefix(target+"/", workspace+"/") {
+		return `a change goes to the review's layer, and reaches the host only with "kvitto apply"`
+	}
+	return "it lies outside the workspace, so a change is made at once, without review"
 }
 
 // rule finds the rule behind an entry of the plan.

@@ -45,7 +45,7 @@ func (g *Gate) checkFacts(d *Decision, r *receipt.Receipt) {
 	if r.Image != nil {
 		facts["image"] = new(strings.TrimPrefix(r.Image.Digest, "sha256:"))
 	}
-	if r.Changes != nil {
+	if r.Changes != nil && r.Changes.Before != "" {
 		facts["changes.before"], facts["changes.after"] = &r.Changes.Before, &r.Changes.After
 	}
 	for _, p := range rules.pins {

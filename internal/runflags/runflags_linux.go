@@ -36,6 +36,11 @@ func (f *Flags) Define(flags *pflag.FlagSet) {
 		}
 		return err
 	})
+	flags.BoolFunc("review", "leave the workspace as it is, and keep the command's changes for \"kvitto diff\" and \"kvitto apply\"", func(text string) error {
+		on, err := strconv.ParseBool(text)
+		policy.FS.Workspace = map[bool]string{true: profiles.Review}[on]
+		return err
+	})
 	flags.StringArrayVar(&policy.FS.Read, "ro", nil, "let the command read `PATH`")
 	flags.StringArrayVar(&policy.FS.Write, "rw", nil, "let the command read and write `PATH`")
 	flags.StringArrayVar(&policy.FS.Hide, "hide", nil, "keep what matches the gitignore-style `GLOB` from being read or written")

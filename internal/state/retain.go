@@ -66,7 +66,7 @@ type Stored struct {
 }
 
 // Prune removes the oldest records until the rest fit r, and returns them and the size of
-// the rest. It leaves records that are held, unfinished, unreadable or waiting for the
+// the rest. It leaves records that are held, unfinished, unreadable or waiting for review or the
 // fleet's store, and those that the user placed elsewhere with --record.
 func (d Dirs) Prune(r Retention) (removed []Stored, left int64, err error) {
 	all, err := d.stored()
@@ -113,7 +113,7 @@ func (d Dirs) stored() (all []Stored, err error) {
 		s := Stored{ID: id, Size: sizeOf(dir), kept: true}
 		if record, err := d.Open(id); err == nil {
 			r := record.Receipt
-			s.ended, s.kept = r.Started, r.Phase == receipt.Running || waits || slices.Contains(held, id)
+			s.ended, s.kept = r.Started, r.Phase == receipt.Running || waits || d.awaitsReview(r) || slices.Contains(held, id)
 			if r.Ended != nil {
 				s.ended = *r.Ended
 			}

@@ -14,8 +14,9 @@ import (
 	"github.com/kvitto/kvitto/receipt"
 )
 
-// Page writes all that a receipt says, with the summary of its journal, as inert text.
-func Page(w io.Writer, record *receipt.Record) error {
+// Page writes all that a receipt says, with the summary of its journal, as inert text. more are
+// labels and facts that the receipt cannot know.
+func Page(w io.Writer, record *receipt.Record, more ...[2]string) error {
 	r := record.Receipt
 	tally := &Tally{Workspace: r.Workspace.Path}
 	for line, err := range record.Lines() {
@@ -31,7 +32,7 @@ func Page(w io.Writer, record *receipt.Record) error {
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintf(table, "%s\n\n", strings.Join(lines, "\n"))
-	for _, fact := range facts(r) {
+	for _, fact := range append(facts(r), more...) {
 		if fact[1] != "" {
 			fmt.Fprintf(table, "  %-9s %s\n", fact[0], inert.Text(fact[1]))
 		}
@@ -56,6 +57,10 @@ func facts(r *receipt.Receipt) [][2]string {
 			r.Started.UTC().Format(time.DateTime+" UTC"), r.Identity.UID, r.Host.Name, r.Host.Kernel, r.Host.Arch)},
 		{"policy", strings.Join(r.Policy.Profiles, ", ") + ", sha256 " + r.Policy.SHA256},
 		{"walls", walls(r)},
+		{"held", held(r)},
+	}
+	if r.Review != nil && r.Review.SHA256 != nil {
+		all = append(all, [2]string{"review", "sha256 " + *r.Review.SHA256})
 	}
 	all = append(all, witnessFacts(r)...)
 	all = append(all, gatewayFacts(r)...)

@@ -22,7 +22,7 @@ var scenarios = map[string]func(args []string){
 	"unseen-io": unseenIO, "peers": peers, "connect": connect, "odd-calls": oddCalls, "refused-calls": refusedCalls,
 	"own-filter": ownFilter, "threads-exit": threadsExit, "unmapped-name": unmappedName,
 
-	"race-open": raceOpen, "race-unlink": raceUnlink, "random": random,
+	"race-open": raceOpen, "race-unlink": raceUnlink, "random": random, "edits": edits, "rename": rename,
 
 	"loop": loop, "flood": flood, "hog": hog, "spin": spin,
 

@@ -111,13 +111,16 @@ func (l *Layer) mount(supervisor *wire.Conn) error {
 // the init's mount namespace, and the overlay works on those parts with that thread's rights.
 // Only the host's root can have it trusted, which lets a directory of the workspace be renamed.
 func MountLayer(l *Layer, trusted bool) error {
-	options := []string{"source=kvitto", "index=off", "metacopy=off", "xino=auto", "volatile", "userxattr"}
-	mark := "user.kvitto"
+	options := []string{"source=kvitto", "index=off", "metacopy=off", "volatile"}
+	marked, mark := layerWork, "user.kvitto"
 	if trusted {
-		options[len(options)-1], mark = "redirect_dir=on", "trusted.kvitto"
+		// Whoever cannot see this one cannot see the overlay's own marks either.
+		options, marked, mark = append(options, "redirect_dir=on", "xino=auto"), layerUpper, "trusted.overlay.kvitto"
+	} else {
+		options = append(options, "userxattr")
 	}
 	// Without attributes the mount succeeds, and making a directory where one was removed fails.
-	if err := unix.Lsetxattr(layerWork, mark, nil, 0); err != nil {
+	if err := unix.Lsetxattr(marked, mark, nil, 0); err != nil {
 		return receipt.Errorf("review", "cannot keep a review's layer: its filesystem takes no extended attributes: %w", err).
 			WithHint("before Linux 6.6 a layer in memory needs root: use sudo, or drop --limit disk and put KVITTO_HOME on a local disk outside the workspace")
 	}

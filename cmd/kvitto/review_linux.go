@@ -1,0 +1,127 @@
+package main
+
+import (
+	"crypto/ecdsa"
+	"fmt"
+	"os"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/kvitto/kvitto/internal/cli"
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/review"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+const aboutPaths = "\nA PATH stands for all that is under it. It starts at the current directory if that is in the\nworkspace, and otherwise at the workspace."
+
+// reviewFlags are those that diff and apply share.
+type reviewFlags struct {
+	exclude []string
+	keys    *[]string
+}
+
+func (f *reviewFlags) define(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&f.exclude, "exclude", nil, "leave out `PATH`; repeatable")
+	f.keys = cli.TrustFlag(flags)
+}
+
+// with calls do with the review of the run that args begin with, and the paths that follow.
+func (f *reviewFlags) with(args []string, do func(*review.Review, review.Choice) error) error {
+	return cli.WithTrust(args, *f.keys, func(dirs state.Dirs, trusted []*ecdsa.PublicKey) error {
+		r, err := review.Find(dirs, args[0], trusted)
+		if err != nil {
+			return err
+		}
+		here, _ := os.Getwd() // if it is gone, paths start at the workspace
+		choice, err := r.ChoiceOf(here, args[1:], f.exclude)
+		if err != nil {
+			return err
+		}
+		return do(r, choice)
+	})
+}
+
+func diffVerb() cli.Verb {
+	return cli.Verb{
+		Name: "diff", Args: "RUN [PATH...] [flags]", Does: "Show what a run changed under --review",
+		Details:  "The patch is git's, and begins with the files that deserve a second look.\n\n" + cli.AboutRun + aboutPaths,
+		Examples: []string{"kvitto diff last --stat", "kvitto diff last src | less", "kvitto diff last | git -C ../other apply"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
+			var f reviewFlags
+			stat := flags.Bool("stat", false, "print a line for each file")
+			asJSON := flags.Bool("json", false, "list every changed path, with digests and risks")
+			f.define(flags)
+			return func(args []string) error {
+				return f.with(args, func(r *review.Review, choice review.Choice) error { return showChanges(r, choice, *stat, *asJSON) })
+			}
+		},
+	}
+}
+
+func showChanges(r *review.Review, choice review.Choice, stat, asJSON bool) error {
+	changes, err := r.Choose(choice)
+	if !r.Signed {
+		cli.Note("the run was never settled, so no receipt vouches for these changes")
+	}
+	switch {
+	case err != nil:
+		return err
+	case asJSON:
+		return cli.PrintJSON(r.List(changes))
+	case stat:
+		return r.Stat(os.Stdout, changes)
+	}
+	missing, err := r.Patch(os.Stdout, changes, !term.IsTerminal(int(os.Stdout.Fd())))
+	for _, name := range missing {
+		cli.Note(fmt.Sprintf("the patch lacks %s: what it held before was not kept, and cannot be read in the workspace", name))
+	}
+	return cli.ExitWith(min(len(missing), cli.ExitNo), err)
+}
+
+func applyVerb() cli.Verb {
+	return cli.Verb{
+		Name: "apply", Args: "RUN [PATH...] [flags]", Does: "Make a reviewed run's changes in the workspace",
+		Details: "If you have changed one of the files yourself, it changes nothing and exits with 1. If it is\n" +
+			"interrupted, the same command finishes the work.\n\n" + cli.AboutRun + aboutPaths,
+		Examples: []string{"kvitto apply last", "kvitto apply last src README.md", "kvitto apply last --exclude .git --dry-run"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
+			var f reviewFlags
+			var req review.Request
+			flags.BoolVar(&req.DryRun, "dry-run", false, "check all, and change nothing")
+			flags.BoolVar(&req.Force, "force", false, "overwrite your own changes to the same files")
+			flags.BoolVar(&req.Unsigned, "unsigned", false, "take what is left of a run that was never settled")
+			f.define(flags)
+			return func(args []string) error {
+				return f.with(args, func(r *review.Review, choice review.Choice) error { req.Choice = choice; return apply(r, req) })
+			}
+		},
+	}
+}
+
+func apply(r *review.Review, req review.Request) error {
+	outcome, err := r.Apply(req)
+	if err != nil {
+		return err
+	}
+	for _, c := range outcome.Conflicts {
+		cli.Note(fmt.Sprintf("%s: %s", c.Path, c.Why))
+	}
+	if n := len(outcome.Conflicts); n > 0 {
+		cli.Complain(receipt.Errorf("conflict", "nothing was applied: %s with the workspace", review.Count(n, "conflict")).
+			WithHint(`leave such a path out with --exclude, overwrite it with --force, or merge it with "kvitto diff RUN PATH | git apply --3way"`))
+		return cli.ExitCode(cli.ExitNo)
+	}
+	cli.Note(r.Warnings(outcome.Applied)...)
+	done, left := "applied", ""
+	if req.DryRun {
+		done = "would apply"
+	}
+	if outcome.Left > 0 {
+		left = fmt.Sprintf(", and %d not", outcome.Left)
+	}
+	_, err = fmt.Printf("%s %s to %s%s\n", done, review.Count(len(outcome.Applied), "change"), inert.Text(string(r.Workspace)), left)
+	return err
+}
