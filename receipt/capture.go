@@ -39,6 +39,6 @@ func (c *capture) Write(p []byte) (int, error) {
 func (c *capture) finish() File {
 	_ = c.stream.Flush() // it ends in Write, which never fails
 	c.file.SHA256 = hex.EncodeToString(c.digest.Sum(nil))
-	c.file.Redacted = c.stream.Changed()
+	c.file.Redacted = c.file.Redacted || c.stream.Changed()
 	return c.file
 }

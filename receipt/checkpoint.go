@@ -1,7 +1,15 @@
 package receipt
 
 import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/kvitto/kvitto/internal/bundle"
@@ -12,6 +20,17 @@ const CheckpointSchema = "kvitto.checkpoint/1"
 
 // checkpointPredicate is a type of its own, so that no verifier takes a checkpoint for a receipt.
 const checkpointPredicate = "urn:kvitto:checkpoint:v1"
+
+// maxCheckpoint has room for every gap of every class, and for thousands of added hosts.
+const maxCheckpoint = 1 << 20
+
+const (
+	// Checkpointed is the verdict on a record that is as a trusted key signed it up to a checkpoint.
+	// Nothing is known of the time after.
+	Checkpointed Verdict = "checkpoint"
+	// AtCheckpoint is the phase of what [Checkpoint.View] returns. No file has it.
+	AtCheckpoint Phase = "checkpoint"
+)
 
 // Checkpoint is what a long-lived sandbox's record held when an exec ended. It says nothing of the
 // time after, and takes no number in a key's chain.
@@ -25,22 +44,139 @@ type Checkpoint struct {
 	Receipt  string             `json:"receipt"`
 	Policy   string             `json:"policy"`
 	Sandbox  Sandbox            `json:"sandbox"`
+	Network  *Network           `json:"network,omitempty"` // with a gateway, which may have been widened
 	Coverage map[Class]Coverage `json:"coverage"`
 	Journal  JournalRef         `json:"journal"`
 	// Files binds the beginnings of the journal and of the execs' file.
 	Files   map[string]File `json:"files"`
 	Witness *Witness        `json:"witness,omitempty"` // if a recorder signed it
+
+	signed *bundle.Bundle
+	sha256 string
 }
 
-// SignCheckpoint returns c as a Sigstore bundle, whose subject is the running receipt.
+// SignCheckpoint returns c as a Sigstore bundle.
 func (s *Signer) SignCheckpoint(c *Checkpoint) ([]byte, error) {
 	predicate, err := json.Marshal(c)
 	if err != nil {
 		return nil, err
 	}
-	return bundle.Sign(s.key, checkpointPredicate, predicate, c.subject())
+	return bundle.Sign(s.key, checkpointPredicate, predicate, checkpointSubject(predicate))
 }
 
-func (c *Checkpoint) subject() bundle.Subject {
-	return bundle.Subject{Name: ReceiptFile, Digest: bundle.Digest{SHA256: c.Receipt}}
+// checkpointSubject is the checkpoint itself. Some verifiers look at nothing but the subject's
+// digest, so with a receipt's there, whoever chose it would have that receipt signed.
+func checkpointSubject(predicate []byte) bundle.Subject {
+	return bundle.Subject{Name: "checkpoint.json", Digest: bundle.Digest{SHA256: describe(predicate).SHA256}}
+}
+
+// ReadCheckpoint reads a bundle. That checks its form, not its truth: see [Record.VerifyCheckpoint].
+// The error's code is a verdict.
+func ReadCheckpoint(from io.Reader) (*Checkpoint, error) {
+	data, err := io.ReadAll(io.LimitReader(from, maxCheckpoint+1))
+	if err != nil {
+		return nil, cannotRead("the checkpoint", err)
+	} else if len(data) > maxCheckpoint {
+		return nil, fault(Unreadable, "the checkpoint is larger than the limit of %d MiB", maxCheckpoint>>20)
+	}
+	b, err := bundle.Parse(append(bytes.TrimRight(data, " \n"), '\n'))
+	if errors.Is(err, bundle.ErrAltered) {
+		return nil, fault(Tampered, "the checkpoint: %w", err)
+	} else if err != nil {
+		return nil, cannotRead("the checkpoint", err)
+	}
+	statement, err := b.Statement()
+	switch {
+	case err != nil:
+		return nil, fault(Tampered, "the checkpoint: %w", err)
+	case statement.PredicateType != checkpointPredicate:
+		return nil, fault(Tampered, "the checkpoint signs a statement of type %q", statement.PredicateType)
+	case !slices.Equal(statement.Subject, []bundle.Subject{checkpointSubject(statement.Predicate)}):
+		return nil, fault(Tampered, "the checkpoint is not the subject of its signature")
+	}
+	c := &Checkpoint{signed: b, sha256: statement.Subject[0].Digest.SHA256}
+	if err := json.Unmarshal(statement.Predicate, c); err != nil || c.Schema != CheckpointSchema {
+		return nil, fault(Unreadable, "the checkpoint is not of the schema %q", CheckpointSchema)
+	}
+	return c, nil
+}
+
+// Checkpoint reads the record's latest, as [ReadCheckpoint] does.
+func (r *Record) Checkpoint() (*Checkpoint, error) {
+	// It is overwritten in place, so one reading may be half of two.
+	var last []byte
+	for range 100 {
+		data, err := r.readFile(CheckpointFile, maxCheckpoint)
+		if err != nil {
+			return nil, cannotRead(CheckpointFile, err)
+		} else if last != nil && bytes.Equal(data, last) {
+			break
+		}
+		last = data
+	}
+	return ReadCheckpoint(bytes.NewReader(last))
+}
+
+// View returns the running receipt r as it stood at the checkpoint, in the phase [AtCheckpoint].
+// Ended is the checkpoint's time, and Chain has only the key.
+func (c *Checkpoint) View(r *Receipt) *Receipt {
+	view := *r
+	view.Phase, view.Ended, view.Sandbox, view.Coverage, view.Journal, view.Witness = AtCheckpoint, &c.Time, &c.Sandbox, c.Coverage, c.Journal, c.Witness
+	view.Outcome, view.StoppedBy, view.Lifetime, view.Usage, view.Changes = Outcome{Kind: UnknownOutcome}, nil, Lifetime{}, Usage{}, nil
+	view.Chain, view.Files = &Chain{Key: c.signed.Hint()}, map[string]File{PolicyFile: r.Files[PolicyFile]}
+	if maps.Copy(view.Files, c.Files); c.Network != nil {
+		view.Applied.Network = c.Network
+	}
+	return &view
+}
+
+// VerifyCheckpoint checks a checkpoint that was read: that a trusted key signed it, and that the
+// record begins with what it describes. The verdict is then [Checkpointed]. While the sandbox lives,
+// that covers receipt.json too; afterwards [Record.Verify] must.
+//
+// visit is as for Verify, and sees no line that came after the checkpoint.
+func (r *Record) VerifyCheckpoint(c *Checkpoint, trusted []*ecdsa.PublicKey, visit func(*Line)) Verification {
+	view := c.View(r.Receipt)
+	faults := []*Error{checkSigner(c.signed, trusted), view.checkCoverage()}
+	switch _, hasExecs := c.Files[ExecsFile]; {
+	case c.ID != r.Receipt.ID || r.Receipt.Sandbox == nil:
+		faults = append(faults, fault(Tampered, "the checkpoint is of the sandbox %q, not of this record", c.ID))
+	case r.Receipt.Phase == Running && c.Receipt != describe(r.raw).SHA256:
+		faults = append(faults, fault(Tampered, "%s is not the one that the checkpoint names", ReceiptFile))
+	case c.Policy != view.Policy.SHA256 || c.Policy != view.Files[PolicyFile].SHA256:
+		faults = append(faults, fault(Tampered, "the checkpoint names another policy than the receipt"))
+	case !hasExecs || len(c.Files) != 2 || c.Files[JournalFile].SHA256 == "":
+		faults = append(faults, fault(Tampered, "the checkpoint does not bind the journal and the execs"))
+	default:
+		faults = append(faults, r.checkFile(PolicyFile, nil), r.checkBeginning(view, JournalFile, visit), r.checkBeginning(view, ExecsFile, nil))
+	}
+	if problem := gravest(faults); problem != nil {
+		return Verification{Verdict: Verdict(problem.Code), Problem: problem}
+	}
+	return Verification{Verdict: Checkpointed, Signer: c.signed.Hint(), SHA256: c.sha256}
+}
+
+func (r *Record) checkBeginning(view *Receipt, name string, visit func(*Line)) *Error {
+	want := view.Files[name]
+	f, size, err := r.open(name)
+	if err != nil {
+		return cannotRead(name, err)
+	}
+	defer f.Close()
+	if size < want.Size {
+		return fault(Tampered, "%s has %d bytes, and had %d at the checkpoint", name, size, want.Size)
+	}
+	digest := sha256.New()
+	content := io.TeeReader(io.LimitReader(f, want.Size), digest)
+	var inside *Error
+	if name == JournalFile {
+		inside = view.checkJournal(content, visit)
+	}
+	if _, err := io.Copy(io.Discard, content); err != nil {
+		return cannotRead(name, err)
+	}
+	if hex.EncodeToString(digest.Sum(nil)) != want.SHA256 {
+		return fault(Tampered, "%s does not begin with what it held at the checkpoint", name)
+	}
+	return inside
 }

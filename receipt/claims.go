@@ -20,6 +20,10 @@ func (r *Receipt) checkClaims() *Error {
 	if _, listed := r.Files[ArtifactsFile]; listed != (len(r.Artifacts) > 0) {
 		return fault(Tampered, "the receipt's artifacts and its %s do not go together", ArtifactsFile)
 	}
+	return r.checkCoverage()
+}
+
+func (r *Receipt) checkCoverage() *Error {
 	for _, class := range Classes() {
 		if _, present := r.Coverage[class]; !present {
 			return fault(Tampered, "the receipt says nothing about the class %s", class)
@@ -39,7 +43,7 @@ func (r *Receipt) checkClaims() *Error {
 
 func (c Coverage) contradiction(phase Phase) string {
 	counted := c.Seen != nil && c.Journaled != nil && c.Lost != nil && c.Filtered != nil
-	unaccounted := slices.ContainsFunc(c.Gaps, func(g Gap) bool { return g.Reason == Unaccounted })
+	unaccounted := slices.ContainsFunc(c.Gaps, func(g Gap) bool { return g.Reason == Unaccounted || g.Reason == InFlight && phase == AtCheckpoint })
 	switch {
 	case c.Status == Off || c.Status == Unavailable:
 		if c.Seen != nil || c.Journaled != nil || c.Lost != nil || c.Filtered != nil {
@@ -50,7 +54,7 @@ func (c Coverage) contradiction(phase Phase) string {
 	case counted && !c.balances() && !unaccounted:
 		return "seen is not journaled + lost + filtered"
 	case c.Status == Partial:
-	case phase != Settled:
+	case phase != Settled && phase != AtCheckpoint:
 		return "the run was not settled"
 	case !counted || c.Observer == nil:
 		return "its counts or its observer are unknown"

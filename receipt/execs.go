@@ -1,8 +1,13 @@
 package receipt
 
 import (
+	"errors"
+	"io/fs"
+	"iter"
 	"slices"
 	"time"
+
+	"github.com/kvitto/kvitto/internal/exactjson"
 )
 
 // The files that only the record of a long-lived sandbox has.
@@ -78,6 +83,33 @@ func (e *Execution) ExitCode() int {
 		return *e.Outcome.Code
 	}
 	return 125
+}
+
+// Execs yields the execs of a long-lived sandbox as they ended, and stops after the first error.
+func (r *Record) Execs() iter.Seq2[*Execution, error] {
+	return func(yield func(*Execution, error) bool) {
+		f, err := r.File(ExecsFile)
+		if errors.Is(err, fs.ErrNotExist) {
+			return
+		} else if err != nil {
+			yield(nil, Errorf("unreadable", "cannot read the execs: %w", err))
+			return
+		}
+		defer f.Close()
+		scanner, number := newLineScanner(f), 1
+		for ; scanner.Scan(); number++ {
+			e := new(Execution)
+			if err = exactjson.Unmarshal(scanner.Bytes(), e); err != nil {
+				break
+			} else if !yield(e, nil) {
+				return
+			}
+		}
+		// Only a settled record cannot end in half a line.
+		if err = errors.Join(err, scanner.Err()); err != nil && (!errors.Is(err, errTorn) || r.Receipt.Phase == Settled) {
+			yield(nil, Errorf("unreadable", "%s, line %d: %w", ExecsFile, number, err))
+		}
+	}
 }
 
 // GapsSince returns how the gaps have grown from one coverage to a later one. A gap without a count

@@ -114,10 +114,10 @@ func (l *ExecLog) summary() (Sandbox, File) {
 }
 
 // Checkpoint has sign vouch for the record so far, and returns the bundle. That replaces the
-// record's last, unless the disk is full.
-func (l *ExecLog) Checkpoint(exec uint32, p Progress, sign func(*Checkpoint) ([]byte, error)) ([]byte, error) {
+// record's last, unless the disk is full. network is nil unless it can differ from the running receipt's.
+func (l *ExecLog) Checkpoint(exec uint32, p Progress, network *Network, sign func(*Checkpoint) ([]byte, error)) ([]byte, error) {
 	c := l.head
-	c.ExecID, c.Time, c.Coverage, c.Journal = exec, time.Now().UTC(), p.Coverage, p.Journal
+	c.ExecID, c.Time, c.Coverage, c.Journal, c.Network = exec, time.Now().UTC(), p.Coverage, p.Journal, network
 	c.Files = map[string]File{JournalFile: p.File}
 	c.Sandbox, c.Files[ExecsFile] = l.summary()
 	signed, err := sign(&c)
@@ -136,6 +136,9 @@ func (l *ExecLog) Checkpoint(exec uint32, p Progress, sign func(*Checkpoint) ([]
 	_, _ = l.checkpoint.WriteAt(padded, 0) // likewise
 	return signed, nil
 }
+
+// Withhold has the values of an exec's own variables redacted from now on, as [Options.Secrets] are.
+func (j *Journal) Withhold(secrets []string) { j.redactor.Add(secrets) }
 
 // Capture returns one exec's writer for a stream that [Writer.Capture] has begun. Each is redacted
 // by itself, since another's output could come between the halves of a secret.

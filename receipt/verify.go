@@ -37,7 +37,7 @@ const (
 // Verification is a verdict with its grounds.
 type Verification struct {
 	Verdict Verdict
-	// Problem is nil exactly if the record is verified. Its code is the verdict.
+	// Problem is nil exactly if the record is verified, or [Checkpointed]. Its code is the verdict.
 	Problem *Error
 	// Signer is the id of the trusted key, and SHA256 the digest of the receipt that it
 	// signed. They are empty unless the record is verified.
@@ -56,14 +56,21 @@ func fault(v Verdict, format string, args ...any) *Error {
 
 // conclude picks the gravest of the faults, of which any may be nil.
 func (r *Record) conclude(faults ...*Error) Verification {
+	if f := gravest(faults); f != nil {
+		return Verification{Verdict: Verdict(f.Code), Problem: f}
+	}
+	return Verification{Verdict: Verified, Signer: r.Receipt.Chain.Key, SHA256: describe(r.raw).SHA256}
+}
+
+func gravest(faults []*Error) *Error {
 	for _, verdict := range []Verdict{Tampered, Unreadable, Incomplete, Untrusted} {
 		for _, f := range faults {
 			if f != nil && f.Code == string(verdict) {
-				return Verification{Verdict: verdict, Problem: f}
+				return f
 			}
 		}
 	}
-	return Verification{Verdict: Verified, Signer: r.Receipt.Chain.Key, SHA256: describe(r.raw).SHA256}
+	return nil
 }
 
 // Verify checks the signature against the trusted keys, the signed receipt against
@@ -73,7 +80,10 @@ func (r *Record) conclude(faults ...*Error) Verification {
 // If visit is not nil it sees each line of the journal in that same pass, so that what it
 // saw is what was verified. Lines count for nothing unless the verdict is [Verified].
 func (r *Record) Verify(trusted []*ecdsa.PublicKey, visit func(*Line)) Verification {
-	if r.Receipt.Phase == Running {
+	if r.Receipt.Phase == Running && r.Receipt.Sandbox != nil {
+		return r.conclude(fault(Incomplete, "the sandbox has not been destroyed, so its record is not sealed").
+			WithHint(`destroy it first; until then "kvitto verify" and "kvitto gate --checkpoint" go by its last checkpoint`))
+	} else if r.Receipt.Phase == Running {
 		return r.conclude(fault(Incomplete, "the run has not been settled").
 			WithHint(`wait for it to end, or run "kvitto gc" if its supervisor is gone`))
 	}
@@ -122,6 +132,10 @@ func (r *Record) checkSignature(signature []byte, trusted []*ecdsa.PublicKey) *E
 	case chain == nil || chain.Key != b.Hint():
 		return fault(Tampered, "the receipt and its signature name different keys")
 	}
+	return checkSigner(b, trusted)
+}
+
+func checkSigner(b *bundle.Bundle, trusted []*ecdsa.PublicKey) *Error {
 	i := slices.IndexFunc(trusted, func(key *ecdsa.PublicKey) bool { return bundle.KeyID(key) == b.Hint() })
 	if i < 0 {
 		return fault(Untrusted, "it names the key %.16s, which is not a trusted one", b.Hint())

@@ -44,9 +44,17 @@ func holdFor(t *testing.T, c Config) heldTest {
 
 func inBothModes(t *testing.T, c Config, test func(heldTest)) {
 	t.Helper()
-	for _, c.Mode = range []string{RootMode, UserMode} {
+	for _, c.Mode = range []string{RootMode, UserMode}[:fewer(2, 1)] {
 		t.Run(c.Mode, func(t *testing.T) { test(holdFor(t, c)) })
 	}
+}
+
+// fewer returns the second number for a short test, as on an emulated machine.
+func fewer(usual, short int) int {
+	if testing.Short() {
+		return short
+	}
+	return usual
 }
 
 func limited(limits map[string]any) Config { return Config{Overrides: profiles.Layer{Limits: limits}} }
@@ -167,6 +175,14 @@ func TestExecsShareFilesAndOneRecord(t *testing.T) {
 		}
 		if c := result.Coverage[receipt.FSWrite]; *c.Journaled != 3 || (c.Status == receipt.Complete) != (t.h.Mode == RootMode) {
 			t.Errorf("fs.write so far is %s, with %d calls", c.Status, *c.Journaled)
+		}
+		schematest.Checkpoint(t, result.Checkpoint)
+		living, err := receipt.Open(t.h.slot.Dir)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if c, err := living.Checkpoint(); err != nil || c.ExecID != 2 || living.VerifyCheckpoint(c, nil, nil).Verdict != receipt.Untrusted {
+			t.Errorf("%v, %+v", err, c)
 		}
 		for name, code := range map[string]int{"no-such-program": 127, "/tmp/f": 126} {
 			if result, _ := t.run(t.Context(), execSpec{Argv: []string{name}}); result.ExitCode() != code || result.Problem == nil {
@@ -321,7 +337,7 @@ func TestAnExecCannotSignalOrReadTheInit(t *testing.T) {
 		defer cancel()
 		wait := t.start(ctx, shell(`for i in $(seq 1 $(($$-1))); do [ -e /proc/$i ] && all="$all $i"; done; echo
 			while :; do for s in 15 11 32 34; do kill -$s $all; done; done 2>/dev/null`))
-		for range 40 {
+		for range fewer(40, 4) {
 			t.sh("true")
 		}
 		cancel()
@@ -347,7 +363,7 @@ func TestALimitEndsAnExecAndNotTheSandbox(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	wait := held.start(ctx, shell(`(while :; do sleep 9002 & done) 2>/dev/null; sleep 9002 & echo; wait`))
-	for range 300 { // enough for the init to collect its garbage
+	for range fewer(300, 5) { // enough for the init to collect its garbage
 		if result, _ := held.run(t.Context(), shell("true")); reasonOf(result) != receipt.ExecPIDs || result.Outcome.Error != "EAGAIN" {
 			t.Fatalf("%+v", result.Execution)
 		}
@@ -367,7 +383,7 @@ func TestALimitEndsAnExecAndNotTheSandbox(t *testing.T) {
 func TestConcurrentExecsKeepApart(t *testing.T) {
 	inBothModes(t, Config{Capture: true}, func(t heldTest) {
 		var all sync.WaitGroup
-		var ids [24]uint32
+		ids := make([]uint32, fewer(24, 3))
 		for i := range ids {
 			all.Go(func() {
 				var out bytes.Buffer
@@ -391,6 +407,24 @@ func TestConcurrentExecsKeepApart(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAnExecsOwnSecretIsNotRecorded(t *testing.T) {
+	held, s := holdFor(t, Config{Capture: true}), shell(`/bin/echo "$DEPLOY_TOKEN"; : >"$DEPLOY_TOKEN"`)
+	s.Env = []string{"DEPLOY_TOKEN=dummy-value"}
+	s.Argv = append(s.Argv, "dummy-value")
+	if _, out := held.run(t.Context(), s); out != "dummy-value\n" {
+		t.Error(out)
+	}
+	record, _ := held.seal()
+	for _, name := range []string{receipt.JournalFile, receipt.ExecsFile, receipt.StdoutFile} {
+		if data, _ := os.ReadFile(filepath.Join(record.Path, name)); bytes.Contains(data, []byte("dummy-value")) || !bytes.Contains(data, []byte("[redacted]")) {
+			t.Errorf("%s holds %s", name, data)
+		}
+	}
+	if !record.Receipt.Files[receipt.StdoutFile].Redacted {
+		t.Error("stdout is not marked as redacted")
+	}
 }
 
 func TestAFrozenSandboxChangesNothing(t *testing.T) {

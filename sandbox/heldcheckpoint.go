@@ -6,6 +6,17 @@ import "github.com/kvitto/kvitto/receipt"
 
 type coverage = map[receipt.Class]receipt.Coverage
 
+// withhold keeps the values of an exec's own secret variables out of the record.
+func (h *held) withhold(secrets []string) error {
+	if len(secrets) == 0 {
+		return nil
+	}
+	if h.record.Journal().Withhold(secrets); h.recorder != nil {
+		return h.recorder.Withhold(secrets)
+	}
+	return nil
+}
+
 // gapsNow returns the gaps so far, without waiting for the journal.
 func (h *held) gapsNow() coverage {
 	if h.recorder != nil {
@@ -20,7 +31,15 @@ func (h *held) gapsNow() coverage {
 func (h *held) checkpoint(e *receipt.Execution, before coverage) (coverage, []byte, error) {
 	h.noting.Lock()
 	defer h.noting.Unlock()
+	var network *receipt.Network
+	if h.gateway != nil {
+		network = new(*h.receipt.Applied.Network)
+		h.gateway.Describe(network) // for a blind spot
+	}
 	progress, sign, err := h.progress()
+	if h.gateway != nil {
+		h.gateway.Describe(network) // for every host that an event can name
+	}
 	var id uint32
 	if e != nil {
 		id, e.Gaps = e.ID, receipt.GapsSince(before, progress.Coverage)
@@ -29,7 +48,7 @@ func (h *held) checkpoint(e *receipt.Execution, before coverage) (coverage, []by
 	if err != nil {
 		return nil, nil, err
 	}
-	signed, err := h.log.Checkpoint(id, progress, sign)
+	signed, err := h.log.Checkpoint(id, progress, network, sign)
 	if err != nil {
 		return progress.Coverage, nil, receipt.Errorf("sign", "cannot sign a checkpoint: %w", err).WithHint("destroy the sandbox, which seals its record")
 	}

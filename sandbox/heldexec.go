@@ -83,6 +83,9 @@ func (h *held) exec(ctx context.Context, s execSpec) (*execResult, error) {
 		return nil, err
 	}
 	defer h.users.Done()
+	if err := h.withhold(secretsIn(s.Env)); err != nil {
+		return nil, err
+	}
 	id, live, err := h.register()
 	if err != nil {
 		return nil, err

@@ -25,6 +25,7 @@ import (
 type eventFlags struct {
 	classes              []string
 	denied, follow, json bool
+	exec                 uint32
 	filters              search.Flags
 }
 
@@ -39,6 +40,7 @@ func eventsVerb() cli.Verb {
 			var f eventFlags
 			flags.StringSliceVar(&f.classes, "class", nil, "only the classes in `LIST`")
 			flags.BoolVar(&f.denied, "denied", false, "only what was refused")
+			flags.Uint32Var(&f.exec, "exec", 0, "only the events of a long-lived sandbox's exec number `N`")
 			flags.BoolVarP(&f.follow, "follow", "f", false, "keep printing until the run ends")
 			flags.BoolVar(&f.json, "json", false, "print the journal's own lines")
 			f.filters.DefineEvents(flags)
@@ -97,6 +99,12 @@ func (f *eventFlags) print(record *receipt.Record, q *search.Question, classes [
 			return errors.Join(err, out.Flush())
 		}
 		if classes != nil && !slices.Contains(classes, line.Class) || f.denied && line.Denied == "" && line.Class != receipt.FSDeny || !matches(&line.Event) {
+			continue
+		}
+		if f.exec != 0 && line.ExecID != f.exec {
+			if line.ExecID == 0 {
+				unnamed++
+			}
 			continue
 		}
 		switch {

@@ -19,7 +19,7 @@ type gateFlags struct {
 	require, rules, commits, recorders []string
 	keys                               *[]string
 	format                             string
-	warnOnly, witnessed                bool
+	warnOnly, witnessed, checkpoint    bool
 }
 
 func gateVerb() cli.Verb {
@@ -36,6 +36,7 @@ func gateVerb() cli.Verb {
 			flags.StringArrayVar(&f.commits, "commit", nil, "the workspace must have been at the commit `SHA`")
 			flags.BoolVar(&f.witnessed, "witnessed", false, "a recorder must have seen for itself what the rules rest on")
 			flags.StringArrayVar(&f.recorders, "recorder-key", nil, "trust the public key in `PUB` as a recorder's; repeatable")
+			flags.BoolVar(&f.checkpoint, "checkpoint", false, "judge a sandbox that has not been destroyed by its last checkpoint")
 			flags.StringVar(&f.format, "format", "text", "write `F`: text, json, junit, sarif or github")
 			flags.BoolVar(&f.warnOnly, "warn-only", false, "report broken rules and exit 0; a record that does not verify still fails")
 			return func(runs []string) error {
@@ -95,7 +96,7 @@ func (f *gateFlags) judge(runs []string, dirs state.Dirs, trusted []*ecdsa.Publi
 	} else if len(f.recorders) > 0 {
 		trusted = append(trusted, recorders...)
 	}
-	g := gate.Gate{Rules: rules, Trusted: trusted, Recorders: recorders, Now: time.Now(), WarnOnly: f.warnOnly}
+	g := gate.Gate{Rules: rules, Trusted: trusted, Recorders: recorders, Now: time.Now(), WarnOnly: f.warnOnly, Checkpoints: f.checkpoint}
 	report := g.Judge(runs, dirs.Find)
 	data, err := format(report)
 	if err == nil {

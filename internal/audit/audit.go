@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/summary"
@@ -31,8 +32,15 @@ type Result struct {
 	Chain    *receipt.Chain   `json:"chain,omitempty"`
 	Witness  *receipt.Witness `json:"witness,omitempty"`
 	Event    *receipt.Event   `json:"event,omitempty"` // what a proof proves
+	// Checkpoint is how far a record is verified, if that is the verdict.
+	Checkpoint *receipt.Checkpoint `json:"checkpoint,omitempty"`
 
 	about string
+}
+
+// Holds reports whether it is verified, as a whole or up to a checkpoint.
+func (r *Result) Holds() bool {
+	return r.Verdict == receipt.Verified || r.Verdict == receipt.Checkpointed
 }
 
 // Unopened is the result for a run that could not be opened.
@@ -58,6 +66,10 @@ func Verify(run string, find func(string) (*receipt.Record, error), trusted []*e
 	record, err := find(run)
 	if err != nil {
 		return Unopened(run, err)
+	}
+	if Lives(record.Receipt) {
+		result, _ := AtCheckpoint(run, record, trusted, nil)
+		return result
 	}
 	return ResultOf(run, record.Receipt, record.Verify(trusted, nil))
 }
@@ -109,9 +121,14 @@ type Report struct {
 func (r *Report) Text(w io.Writer) error {
 	out := bufio.NewWriter(w)
 	for _, result := range r.Records {
-		if result.Verdict == receipt.Verified {
-			fmt.Fprintf(out, "verified    %s: run %s, number %d of key %.16s\n            %s\n",
-				inert.Text(result.Run), inert.Text(result.ID), result.Chain.Sequence, result.Signer, result.about)
+		if c := result.Checkpoint; c != nil {
+			fmt.Fprintf(out, "checkpoint  %s: sandbox %s up to %s, by key %.16s; it says nothing of the time after\n",
+				inert.Text(result.Run), inert.Text(result.ID), c.Time.UTC().Format(time.DateTime+" UTC"), result.Signer)
+		} else if result.Verdict == receipt.Verified {
+			fmt.Fprintf(out, "verified    %s: run %s, number %d of key %.16s\n", inert.Text(result.Run), inert.Text(result.ID), result.Chain.Sequence, result.Signer)
+		}
+		if result.Holds() {
+			fmt.Fprintf(out, "            %s\n", result.about)
 			if result.Witness != nil {
 				fmt.Fprintf(out, "            on the user's word: %s\n", summary.Facts(result.Witness.Reported))
 			}
@@ -139,7 +156,7 @@ func (r *Report) ExitCode(unbroken bool) (code int) {
 	for _, result := range r.Records {
 		if result.Verdict == receipt.Unreadable {
 			return 2
-		} else if result.Verdict != receipt.Verified {
+		} else if !result.Holds() {
 			code = 1
 		}
 	}

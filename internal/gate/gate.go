@@ -30,6 +30,8 @@ type Gate struct {
 	Now       time.Time
 	// WarnOnly reports broken rules without failing. A record that does not verify still fails.
 	WarnOnly bool
+	// Checkpoints lets a sandbox that lives pass for what it had done by its last checkpoint.
+	Checkpoints bool
 }
 
 // Report is the decision on all the runs that were named.
@@ -115,34 +117,42 @@ func (g *Gate) judge(run string, find func(string) (*receipt.Record, error)) (De
 	if err == nil && len(record.Receipt.Workspace.Path) > maxWorkspace {
 		err = fmt.Errorf("the workspace's path is longer than the limit of %d bytes", maxWorkspace)
 	}
-	if err != nil {
-		result = audit.Unopened(run, err)
-	} else {
-		var visit func(*receipt.Line)
-		if watches = g.Rules.watches(record.Receipt); watches != nil {
-			visit = func(line *receipt.Line) {
-				for _, w := range watches {
-					w.see(&line.Event)
-				}
+	visitor := func(r *receipt.Receipt) func(*receipt.Line) {
+		if watches = g.Rules.watches(r); watches == nil {
+			return nil
+		}
+		return func(line *receipt.Line) {
+			for _, w := range watches {
+				w.see(&line.Event)
 			}
 		}
-		d.path, result = record.Path, audit.ResultOf(run, record.Receipt, record.Verify(g.Trusted, visit))
+	}
+	var r *receipt.Receipt
+	switch {
+	case err != nil:
+		result = audit.Unopened(run, err)
+	case g.Checkpoints && audit.Lives(record.Receipt):
+		d.path = record.Path
+		result, r = audit.AtCheckpoint(run, record, g.Trusted, visitor)
+	default:
+		d.path, r = record.Path, record.Receipt
+		result = audit.ResultOf(run, r, record.Verify(g.Trusted, visitor(r)))
 	}
 	d.ID, d.Verdict = result.ID, result.Verdict
-	if !d.check(verifyRule, d.Verdict == receipt.Verified, "%s: %s", d.Verdict, strings.TrimSuffix(result.Message+"; "+result.Hint, "; ")) {
+	if !d.check(verifyRule, result.Holds(), "%s: %s", d.Verdict, strings.TrimSuffix(result.Message+"; "+result.Hint, "; ")) {
 		return d, result
 	}
-	g.checkRun(&d, record.Receipt)
-	g.checkCoverage(&d, record.Receipt, watches)
-	g.checkFacts(&d, record.Receipt)
-	g.checkChanges(&d, record.Receipt)
+	g.checkRun(&d, r)
+	g.checkCoverage(&d, r, watches)
+	g.checkFacts(&d, r)
+	g.checkChanges(&d, r)
 	for _, w := range watches {
 		w.finish()
 		if !d.check(w.rule, w.calls <= w.spare, "calls that break the rule: %d, where %d may", w.calls, w.spare) {
 			d.Checks[len(d.Checks)-1].Events = w.events
 		}
 	}
-	g.checkWitness(&d, record.Receipt)
+	g.checkWitness(&d, r)
 	return d, result
 }
 
@@ -173,14 +183,20 @@ func (g *Gate) waiver(fits func(Waiver) bool) (note string, holds bool) {
 }
 
 func (g *Gate) checkRun(d *Decision, r *receipt.Receipt) {
-	d.check("phase", r.Phase == receipt.Settled, "the run is %s, not settled", r.Phase)
+	lives := d.Verdict == receipt.Checkpointed
+	if lives {
+		d.note("phase", Waived, "the sandbox lives, and is judged only up to its checkpoint of "+r.Ended.UTC().Format(time.DateTime+" UTC"))
+	} else {
+		d.check("phase", r.Phase == receipt.Settled, "the run is %s, not settled", r.Phase)
+	}
 	if note, holds := g.waiver(func(w Waiver) bool { return w.Containment != "" && w.Containment == string(r.Containment) }); holds {
 		d.note("containment", Waived, string(r.Containment)+note)
 	} else {
 		d.check("containment", r.Containment == receipt.Enforced, "the containment is %s%s", r.Containment, note)
 	}
-	empty := r.Lifetime.TreeEmpty
-	d.check("tree_empty", empty != nil && *empty, "the run's processes were not confirmed dead")
+	if empty := r.Lifetime.TreeEmpty; !lives {
+		d.check("tree_empty", empty != nil && *empty, "the run's processes were not confirmed dead")
+	}
 }
 
 func (g *Gate) checkCoverage(d *Decision, r *receipt.Receipt, watches []*watch) {

@@ -144,9 +144,11 @@ func (g *Gateway) allow(text string) error {
 	err = g.open(rule)
 	e := outcome("allow", began, err)
 	e.Host, e.Port, e.Rule, e.Micros = rule.Host, int(rule.Port), rule.String(), nil
-	g.log.write(e, nil)
 	if err == nil {
+		g.mu.Lock()
 		g.added = append(g.added, receipt.AddedHost{Rule: rule.String(), Time: began.UTC()})
+		g.mu.Unlock()
 	}
+	g.log.write(e, nil)
 	return err
 }

@@ -232,7 +232,15 @@ func (g *Gateway) Stop() {
 // gateway must be stopped, and the kernel's last event witnessed.
 func (g *Gateway) Settle(applied *receipt.Network) {
 	g.log.settle()
-	if applied.Added, applied.Proxies = g.added, g.upstream.usedProxies(); len(applied.Proxies) > 0 {
+	g.Describe(applied)
+}
+
+// Describe notes the hosts that were added, and the proxies that were used, so far.
+func (g *Gateway) Describe(applied *receipt.Network) {
+	g.mu.RLock()
+	applied.Added = g.added
+	g.mu.RUnlock()
+	if applied.Proxies = g.upstream.usedProxies(); len(applied.Proxies) > 0 {
 		g.log.journal.Admit(receipt.Egress, receipt.ProxyResolution)
 	}
 }

@@ -28,6 +28,12 @@ func (s *Session) Hold(time.Duration) error {
 	return err
 }
 
+// Withhold is [receipt.Journal.Withhold] for the recorder's journal.
+func (s *Session) Withhold(secrets []string) error {
+	_, err := s.call(wire.Request{Op: wire.Withhold, Secrets: secrets})
+	return err
+}
+
 // Gaps is [Session.Check] for a held sandbox. It returns each class's gaps so far, and nothing else of it.
 func (s *Session) Gaps() map[receipt.Class]receipt.Coverage {
 	reply, _ := s.noteGaps(wire.Request{Op: wire.Check}) // the next request fails too

@@ -10,6 +10,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 )
 
 // Mark stands where a secret was.
@@ -24,12 +26,37 @@ const mostGrowth = 256 << 10
 // Redactor applies the built-in rules and the caller's. The zero value has only the
 // built-in ones. It is safe for concurrent use.
 type Redactor struct {
-	values   []string
+	values   atomic.Pointer[[]string] // longest first
 	patterns []*regexp.Regexp
+
+	adding       sync.Mutex
+	given, added []string
 }
 
 // New returns a Redactor that also removes each of values and each match of patterns.
 func New(values []string, patterns []*regexp.Regexp) *Redactor {
+	r := &Redactor{patterns: patterns, given: slices.Clone(values)}
+	r.set(values)
+	return r
+}
+
+// Add removes more values from now on. Each costs a pass over every text, so earlier ones are
+// forgotten beyond the last 256, or 1 MiB.
+func (r *Redactor) Add(values []string) {
+	const most, mostBytes = 256, 1 << 20
+	r.adding.Lock()
+	defer r.adding.Unlock()
+	kept, size := slices.Clone(values), 0
+	for _, value := range r.added {
+		if size += len(value); len(kept) < most && size <= mostBytes && !slices.Contains(kept, value) {
+			kept = append(kept, value)
+		}
+	}
+	r.added = kept
+	r.set(slices.Concat(r.given, kept))
+}
+
+func (r *Redactor) set(values []string) {
 	values = slices.Clone(values)
 	for _, value := range values {
 		// A Stream may see a value of several lines one line at a time.
@@ -39,7 +66,7 @@ func New(values []string, patterns []*regexp.Regexp) *Redactor {
 	}
 	values = slices.DeleteFunc(values, func(v string) bool { return len(v) < shortestValue })
 	slices.SortFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	return &Redactor{values: values, patterns: patterns}
+	r.values.Store(&values)
 }
 
 // Name removes what is a secret wherever it stands: token shapes and the caller's values
@@ -47,7 +74,7 @@ func New(values []string, patterns []*regexp.Regexp) *Redactor {
 func (r *Redactor) Name(s string) string {
 	// Rules that match within the mark itself would multiply it without end.
 	most := len(s) + mostGrowth
-	for _, value := range r.values {
+	for _, value := range *cmp.Or(r.values.Load(), new([]string)) {
 		if s = strings.ReplaceAll(s, value, Mark); len(s) > most {
 			return Mark
 		}

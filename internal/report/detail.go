@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/summary"
 	"github.com/kvitto/kvitto/internal/units"
 	"github.com/kvitto/kvitto/receipt"
@@ -27,6 +28,7 @@ type detail struct {
 	Network   facts    `json:"network"`
 	Policy    facts    `json:"policy"`
 	Origin    facts    `json:"origin"`
+	Execs     facts    `json:"execs,omitempty"`
 	Artifacts facts    `json:"artifacts"`
 	Changes   *changes `json:"changes"`
 }
@@ -84,6 +86,7 @@ func newDetail(record *receipt.Record, read reading, events int) (*detail, error
 			d.Coverage[i].BlindTo = append(d.Coverage[i].BlindTo, explain(string(spot), spot.Explain()))
 		}
 	}
+	d.Execs = execs(record)
 	for _, e := range r.Errors {
 		d.Errors.add(e.Code, e.Message, e.Hint)
 	}
@@ -102,6 +105,27 @@ func newDetail(record *receipt.Record, read reading, events int) (*detail, error
 	var err error
 	d.Policy, err = policy(record, read.Verdict)
 	return d, err
+}
+
+// mostExecs is how many of a sandbox's last execs a page lists, and how many earlier ones with a gap.
+const mostExecs = 1000
+
+func execs(record *receipt.Record) (f facts) {
+	picked, listed, err := summary.PickExecs(record, mostExecs)
+	for _, e := range picked {
+		gaps := summary.ExecGaps(e)
+		if gaps != "" {
+			gaps = "gaps in " + gaps
+		}
+		f.add(fmt.Sprint("Exec ", e.ID), inert.Clip(inert.Command(e.Argv), 400), summary.ExecEnding(e)+" after "+units.Duration(e.Ended.Sub(e.Started)), gaps)
+	}
+	if listed > len(picked) {
+		f.add("Not shown", fmt.Sprint(listed-len(picked), " more in ", receipt.ExecsFile))
+	}
+	if err != nil {
+		f.add("Unreadable", err.Error())
+	}
+	return f
 }
 
 func usage(u receipt.Usage) (f facts) {

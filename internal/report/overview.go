@@ -74,6 +74,9 @@ func newOverview(r *receipt.Receipt, read reading) overview {
 		Succeeded: r.Phase == receipt.Settled && r.StoppedBy == nil && r.Outcome.Kind == receipt.Exited && r.Outcome.Code != nil && *r.Outcome.Code == 0,
 		Verdict:   text(read.Verdict), Signer: text(read.Signer), Counts: read.counts, Gateway: route.Of(r).HasGateway(),
 	}
+	if s := r.Sandbox; s != nil {
+		o.Command, o.Succeeded = "a long-lived sandbox", r.Phase == receipt.Settled && r.StoppedBy == nil && s.Failed != nil && *s.Failed == 0
+	}
 	if r.Witness != nil {
 		for _, fact := range receipt.Facts() {
 			if !r.Witness.Saw(fact) {

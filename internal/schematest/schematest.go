@@ -4,7 +4,9 @@ package schematest
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sync"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"github.com/kvitto/kvitto/internal/bundle"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/receipt/schema"
 )
@@ -20,7 +23,7 @@ var schemas = sync.OnceValues(func() (map[string]*jsonschema.Schema, error) {
 	compiler := jsonschema.NewCompiler()
 	compiler.AssertFormat()
 	all := map[string]*jsonschema.Schema{}
-	for _, kind := range []string{"receipt", "policy", "event"} {
+	for _, kind := range []string{"receipt", "policy", "event", "exec", "checkpoint"} {
 		data, err := schema.FS.ReadFile(kind + ".schema.json")
 		if err != nil {
 			return nil, err
@@ -29,10 +32,10 @@ var schemas = sync.OnceValues(func() (map[string]*jsonschema.Schema, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := compiler.AddResource("urn:"+kind, doc); err != nil {
+		if err := compiler.AddResource("urn:kvitto:schema:"+kind+":1", doc); err != nil {
 			return nil, err
 		}
-		if all[kind], err = compiler.Compile("urn:" + kind); err != nil {
+		if all[kind], err = compiler.Compile("urn:kvitto:schema:" + kind + ":1"); err != nil {
 			return nil, err
 		}
 	}
@@ -52,12 +55,31 @@ func Check(t testing.TB, recordDir string) {
 			t.Errorf("%s: %v\n%s", name, err, data)
 		}
 	}
-	if err := validateJournal(filepath.Join(recordDir, receipt.JournalFile)); err != nil {
+	if err := validateLines("event", filepath.Join(recordDir, receipt.JournalFile)); err != nil {
 		t.Errorf("%s: %v", receipt.JournalFile, err)
+	}
+	if err := validateLines("exec", filepath.Join(recordDir, receipt.ExecsFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("%s: %v", receipt.ExecsFile, err)
 	}
 }
 
-func validateJournal(path string) error {
+// Checkpoint fails the test unless a bundle holds a checkpoint that fits its schema.
+func Checkpoint(t testing.TB, signed []byte) {
+	t.Helper()
+	var statement *bundle.Statement
+	b, err := bundle.Parse(signed)
+	if err == nil {
+		statement, err = b.Statement()
+	}
+	if err == nil {
+		err = validate("checkpoint", statement.Predicate)
+	}
+	if err != nil {
+		t.Errorf("the checkpoint: %v", err)
+	}
+}
+
+func validateLines(kind, path string) error {
 	f, err := os.Open(path)
 	if err != nil {
 		return err
@@ -66,7 +88,7 @@ func validateJournal(path string) error {
 	lines := bufio.NewScanner(f)
 	lines.Buffer(nil, 4<<20)
 	for number := 1; lines.Scan(); number++ {
-		if err := validate("event", lines.Bytes()); err != nil {
+		if err := validate(kind, lines.Bytes()); err != nil {
 			return fmt.Errorf("line %d: %w\n%s", number, err, lines.Bytes())
 		}
 	}

@@ -58,6 +58,9 @@ func Event(e *receipt.Event) string {
 	if e.Count > 1 {
 		words = append(words, fmt.Sprintf("[%d times]", e.Count))
 	}
+	if e.ExecID != 0 {
+		words = append(words, fmt.Sprintf("[exec %d]", e.ExecID))
+	}
 	return strings.Join(words, " ")
 }
 

@@ -1,6 +1,7 @@
 package summary
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -17,17 +18,20 @@ import (
 // Page writes all that a receipt says, with the summary of its journal, as inert text. more are
 // labels and facts that the receipt cannot know.
 func Page(w io.Writer, record *receipt.Record, more ...[2]string) error {
-	r := record.Receipt
+	r := latest(record)
 	tally := &Tally{Workspace: r.Workspace.Path}
 	for line, err := range record.Lines() {
 		if err != nil {
 			return err
 		}
+		if r.Phase == receipt.AtCheckpoint && line.Seq >= *r.Journal.Events {
+			break
+		}
 		tally.Add(&line.Event)
 	}
 	lines := Lines(r, tally, record.Path)
 	lines[0] = inert.Text(r.ID) + ": " + headline(r)
-	if r.Phase == receipt.Running && !record.Live() {
+	if record.Receipt.Phase == receipt.Running && !record.Live() {
 		lines[0] += `, but no supervisor holds it; "kvitto gc" closes it`
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
@@ -38,7 +42,7 @@ func Page(w io.Writer, record *receipt.Record, more ...[2]string) error {
 		}
 	}
 	ledger(table, r)
-	return table.Flush()
+	return errors.Join(execTable(table, record), table.Flush())
 }
 
 func image(i *receipt.Image) string {
@@ -61,6 +65,9 @@ func facts(r *receipt.Receipt) [][2]string {
 	}
 	if r.Review != nil && r.Review.SHA256 != nil {
 		all = append(all, [2]string{"review", "sha256 " + *r.Review.SHA256})
+	}
+	if r.Sandbox != nil {
+		all[0] = [2]string{"sandbox", "long-lived"}
 	}
 	all = append(all, witnessFacts(r)...)
 	all = append(all, gatewayFacts(r)...)

@@ -73,6 +73,8 @@ func headline(r *receipt.Receipt) string {
 func Outcome(r *receipt.Receipt) string {
 	var text string
 	switch o := r.Outcome; {
+	case r.Phase == receipt.AtCheckpoint:
+		text = "at a checkpoint (" + execs(r.Sandbox) + ")"
 	case r.Phase != receipt.Settled:
 		text = string(r.Phase)
 	case o.Kind == receipt.Exited && o.Code != nil:
@@ -81,6 +83,8 @@ func Outcome(r *receipt.Receipt) string {
 		text = fmt.Sprintf("signal %d", o.Signal)
 	case o.Kind == receipt.ExecError:
 		text = "could not execute: " + o.Error
+	case o.Kind == receipt.Destroyed:
+		text = "destroyed (" + execs(r.Sandbox) + ")"
 	case o.Kind == receipt.NeverStarted:
 		text = "not started"
 	default:

@@ -21,7 +21,9 @@ func (t *tree) describeRun() {
 	if r.Ended != nil {
 		s.end = *r.Ended
 	}
-	if len(r.Command.Argv) > 0 {
+	if r.Sandbox != nil {
+		s.name = "kvitto sandbox"
+	} else if len(r.Command.Argv) > 0 {
 		s.name += " " + text(path.Base(r.Command.Argv[0]))
 	}
 	var f facts
@@ -43,6 +45,8 @@ func (t *tree) describeRun() {
 		f.add(attribute.Float64("kvitto.usage.cpu_seconds", *r.Usage.CPUSeconds))
 	}
 	number(&f, "kvitto.usage.peak_memory_bytes", r.Usage.PeakMemoryBytes)
+	number(&f, "kvitto.sandbox.execs", value(r.Sandbox).Execs)
+	number(&f, "kvitto.sandbox.failed", value(r.Sandbox).Failed)
 	describeJob(&f, r)
 	s.failure = cmp.Or(string(value(r.StoppedBy)), ending(&f, r.Outcome.Code, r.Outcome.Signal))
 	if r.Phase != receipt.Settled {

@@ -130,8 +130,13 @@ func (t *tree) begin(e *receipt.Event) *process {
 			p.name = parent.name
 		}
 	}
-	// Only the command itself, a child of the sandbox's init, has no fork.
-	if e.Op != "fork" && (e.PPID != 1 || t.line > 1) {
+	// Only the command itself, a child of the sandbox's init, has no fork. In a long-lived sandbox each
+	// exec is such a one, but if events were lost, so may an orphan be.
+	first := t.line == 1 || e.ExecID != 0 && value(t.receipt.Coverage[receipt.Exec].Lost) == 0
+	if e.ExecID != 0 {
+		p.set(attribute.Int64("kvitto.exec_id", int64(e.ExecID)))
+	}
+	if e.Op != "fork" && (e.PPID != 1 || !first) {
 		p.set(attribute.String("kvitto.process.start", "unknown"))
 	}
 	t.alive[e.PID], t.held = p, t.held+p.bytes

@@ -7,7 +7,8 @@ package schema
 import "embed"
 
 // FS holds receipt.schema.json, policy.schema.json, and event.schema.json for one line of
-// the journal.
+// the journal; for a long-lived sandbox also exec.schema.json and checkpoint.schema.json, which
+// refer to the receipt's by its $id.
 //
 //go:embed *.schema.json
 var FS embed.FS

@@ -45,6 +45,11 @@ func (s *session) whileHeld(request *wire.Request, reply *wire.Reply) (err error
 		s.progress.Progress = s.journal.Progress(counters...)
 		s.progress.confined = t.observer != nil && t.observer.Confined()
 		reply.Progress, reply.Gaps = &s.progress.Progress, s.gaps()
+	case wire.Withhold:
+		if len(request.Secrets) > mostSecrets || length(request.Secrets) > mostSecretBytes {
+			return tooManySecrets()
+		}
+		s.journal.Withhold(request.Secrets)
 	case wire.Checkpoint:
 		reply.Signature, err = s.signCheckpoint(request.Checkpoint)
 	}

@@ -49,6 +49,7 @@ func after() map[wire.Op][]wire.Op {
 		wire.Append: append(slices.Clone(held), wire.Release), wire.Check: {wire.Confirm},
 		wire.Measure: held, wire.Freeze: held, wire.Thaw: held, wire.Kill: held, wire.WaitEmpty: held,
 		wire.Read: {wire.Confirm}, wire.Hold: {wire.Confirm}, wire.CatchUp: {wire.Confirm}, wire.Progress: {wire.Confirm}, wire.Checkpoint: {wire.Confirm},
+		wire.Withhold: {wire.Confirm},
 	}
 }
 

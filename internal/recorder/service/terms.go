@@ -44,9 +44,13 @@ func checkTerms(given *wire.Terms) (t terms, err error) {
 	case t.Buffer < leastBuffer || t.Buffer > mostBuffer || bits.OnesCount64(uint64(t.Buffer)) != 1:
 		return t, misuse("the buffer is not a power of two from 64KiB to 1GiB")
 	case len(t.Secrets) > mostSecrets || length(t.Secrets) > mostSecretBytes:
-		return t, receipt.Errorf("recorder", "the secrets to redact pass the recorder's limit of %d, or 1 MiB", mostSecrets).WithHint("pass fewer to the command")
+		return t, tooManySecrets()
 	}
 	return t, t.compile()
+}
+
+func tooManySecrets() error {
+	return receipt.Errorf("recorder", "the secrets to redact pass the recorder's limit of %d, or 1 MiB", mostSecrets).WithHint("pass fewer to the command")
 }
 
 func length(all []string) (n int) {

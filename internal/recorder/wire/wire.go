@@ -56,6 +56,7 @@ const (
 	CatchUp    Op = "catch_up"   // drain the ring
 	Progress   Op = "progress"   // that, and tell what the journal holds
 	Checkpoint Op = "checkpoint" // sign the last progress
+	Withhold   Op = "withhold"   // redact more values
 )
 
 // Request is a message of the supervisor's. Nothing in it is trusted.
@@ -69,6 +70,7 @@ type Request struct {
 	Findings   map[receipt.Class]receipt.Coverage `json:"findings,omitempty"`   // Close, Progress
 	Draft      *receipt.Receipt                   `json:"draft,omitempty"`      // Close, with the phase and outcome alone; Sign
 	Gauge      string                             `json:"gauge,omitempty"`      // Read
+	Secrets    []string                           `json:"secrets,omitempty"`    // Withhold
 	Checkpoint *receipt.Checkpoint                `json:"checkpoint,omitempty"` // Checkpoint
 }
 

@@ -1,7 +1,11 @@
-// The limits, the policy and the origin of a run.
+// The execs, the limits, the policy and the origin of a run.
 
 function factList(facts) {
   return el("dl", (facts ?? []).map(([label, ...values]) => [el("dt", el("bdi", label)), el("dd", values.map((value) => code(value)))]));
+}
+
+function execsSection(run) {
+  return run.execs && section("execs", "Execs", el(".panel", paged(run.execs, (some) => el(".padded", factList(some)), 20)));
 }
 
 function limitsSection(run) {
