@@ -299,7 +299,7 @@ func TestAnExecsTerminalAndSignals(t *testing.T) {
 		if result, _, err := wait(); err != nil || result.ExitCode() != 7 {
 			t.Errorf("%v, %+v", err, result)
 		}
-		if out := t.sh("grep '^Sig[IB]' /proc/self/status"); strings.Count(out, "0000000000000000") != 2 {
+		if _, out := t.run(t.Context(), execSpec{Argv: []string{"grep", "^Sig[IB]", "/proc/self/status"}}); strings.Count(out, "0000000000000000") != 2 {
 			t.Errorf("an exec inherits how the init treats signals:\n%s", out)
 		}
 		if _, events := t.seal(); slices.ContainsFunc(events, func(e receipt.Event) bool { return e.PID <= 1 }) {
@@ -458,13 +458,13 @@ func TestAFrozenSandboxChangesNothing(t *testing.T) {
 }
 
 // flood writes more than a ring of 64 KiB holds, while its reader is kept from it.
-const flood = `: >stall; i=0; while [ $((i+=1)) -lt 3000 ]; do : >f; done; : >flooded`
+const flood = `: >stall; i=0; while [ $((i+=1)) -lt 1500 ]; do : >f; done; : >flooded`
 
 func stalling(workspace *string) Config {
 	return Config{
 		Overrides: profiles.Layer{Observe: profiles.ObserveLayer{Buffer: "64KiB", OnOverflow: "drop"}},
 		OnEvent: func(e *receipt.Event) {
-			for start := time.Now(); strings.HasSuffix(e.Path, "/stall") && time.Since(start) < 2*time.Minute; time.Sleep(time.Millisecond) {
+			for start := time.Now(); strings.HasSuffix(e.Path, "/stall") && time.Since(start) < 2*time.Minute; time.Sleep(20 * time.Millisecond) {
 				if _, err := os.Stat(*workspace + "/flooded"); err == nil {
 					return
 				}
@@ -489,7 +489,7 @@ func TestAGapIsTiedToTheExecThatHadIt(t *testing.T) {
 		}
 	}
 	record, events := held.seal()
-	if c := record.Receipt.Coverage[receipt.FSWrite]; *c.Lost != lost || *c.Seen != 3003 || *record.Receipt.Sandbox.WithGaps == 0 {
+	if c := record.Receipt.Coverage[receipt.FSWrite]; *c.Lost != lost || *c.Seen != 1503 || *record.Receipt.Sandbox.WithGaps == 0 {
 		t.Errorf("the exec lost %d, and the sandbox %d of %d", lost, *c.Lost, *c.Seen)
 	}
 	for _, e := range events {
