@@ -35,7 +35,11 @@ func Find(dirs state.Dirs, run string, trusted []*ecdsa.PublicKey) (*Review, err
 	case sealed.Changes != nil && sealed.LeftOut != nil && *sealed.Changes+*sealed.LeftOut == 0:
 		return &Review{Manifest: Manifest{Workspace: Name(rec.Workspace.Path)}, SHA256: *sealed.SHA256, Signed: true}, nil
 	}
-	return open(dirs.ReviewDir(rec.ID), rec.Review.SHA256)
+	r, err := open(dirs.ReviewDir(rec.ID), rec.Review.SHA256)
+	if err == nil && rec.Changes != nil {
+		r.unexplained = rec.Changes.Unexplained
+	}
+	return r, err
 }
 
 // ChoiceOf takes paths as a user spells them. A relative one starts at the directory start if

@@ -142,8 +142,9 @@ type Review struct {
 	// Signed says that a verified receipt names that digest.
 	Signed bool
 
-	dir string
-	had map[State]bool // by any changed path; made when it is first needed
+	dir         string
+	unexplained int            // changes, by the receipt
+	had         map[State]bool // by any changed path; made when it is first needed
 }
 
 func hexSum(data []byte) string {

@@ -79,8 +79,8 @@ func (r *Review) Patch(w io.Writer, changes []*Change, exact bool) (missing []Na
 	for _, line := range r.remarks(changes) {
 		fmt.Fprintf(out, "# %s\n", inert.Text(line))
 	}
-	for _, c := range changes {
-		if why := inexpressible(c); why != "" && !c.Path.inGit() {
+	for i, c := range changes {
+		if why := inexpressible(changes, i); why != "" {
 			fmt.Fprintf(out, "# not in the patch: %s: %s\n", inert.Text(string(c.Path)), why)
 		}
 	}
@@ -107,10 +107,15 @@ func (r *Review) Patch(w io.Writer, changes []*Change, exact bool) (missing []Na
 	return missing, out.Flush()
 }
 
-// inexpressible says what of a change a patch has no words for. Directories that are made or removed
-// are taken to be implied by their files.
-func inexpressible(c *Change) string {
-	switch {
+// inexpressible says what of one of the changes a patch has no words for.
+func inexpressible(changes []*Change, i int) string {
+	c := changes[i]
+	switch empty := i+1 == len(changes) || !changes[i+1].Path.within(c.Path); {
+	case c.Path.inGit():
+	case empty && c.After.is(Dir) && !c.Before.is(Dir):
+		return "empty directory, added"
+	case empty && c.Before.is(Dir) && c.After == nil:
+		return "empty directory, removed"
 	case c.Before.is(Other):
 		return "a pipe or a socket is removed"
 	case c.Before != nil && c.After.is(c.Before.Type) && c.Before.Mode != c.After.Mode && (c.After.is(Dir) || gitMode(c.Before) == gitMode(c.After)):

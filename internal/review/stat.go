@@ -20,6 +20,9 @@ func (r *Review) Warnings(changes []*Change) (lines []string) {
 			lines = append(lines, fmt.Sprintf("RISKY %s: %s", c.Path, strings.Join(risks, "; ")))
 		}
 	}
+	if r.unexplained > 0 {
+		lines = append(lines, fmt.Sprintf(`UNEXPLAINED: no event of the run accounts for %s; see "kvitto show"`, Count(r.unexplained, "change")))
+	}
 	for _, o := range r.LeftOut {
 		lines = append(lines, fmt.Sprintf("left out: %s: %s", o.Path, o.Why))
 	}
@@ -69,13 +72,8 @@ func (r *Review) Stat(w io.Writer, changes []*Change) error {
 		rows, added, removed = append(rows, [2]string{inert.Text(name), text}), added+plus, removed+minus
 	}
 	for i, c := range changes {
-		implied := i+1 < len(changes) && changes[i+1].Path.within(c.Path)
-		switch name, why := inert.Text(string(c.Path)), inexpressible(c); {
-		case c.Path.inGit(), c.Before.is(File) && c.After.is(File):
-		case why != "":
-			rows = append(rows, [2]string{name, why})
-		case !implied && (c.After.is(Dir) || c.Before.is(Dir) && c.After == nil):
-			rows = append(rows, [2]string{name + "/", "empty directory, " + c.Kind()})
+		if why := inexpressible(changes, i); why != "" && !c.After.is(File) {
+			rows = append(rows, [2]string{inert.Text(string(c.Path)), why})
 		}
 	}
 	out, width := bufio.NewWriter(w), 0

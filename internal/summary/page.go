@@ -61,7 +61,6 @@ func facts(r *receipt.Receipt) [][2]string {
 			r.Started.UTC().Format(time.DateTime+" UTC"), r.Identity.UID, r.Host.Name, r.Host.Kernel, r.Host.Arch)},
 		{"policy", strings.Join(r.Policy.Profiles, ", ") + ", sha256 " + r.Policy.SHA256},
 		{"walls", walls(r)},
-		{"held", held(r)},
 	}
 	if r.Review != nil && r.Review.SHA256 != nil {
 		all = append(all, [2]string{"review", "sha256 " + *r.Review.SHA256})

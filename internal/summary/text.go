@@ -13,7 +13,7 @@ import (
 
 const nameWidth = 48
 
-// Lines returns at most eight lines of inert text about the record in dir.
+// Lines returns at most nine lines of inert text about the record in dir.
 func Lines(r *receipt.Receipt, t *Tally, dir string) []string {
 	lines := []string{"kvitto: " + headline(r)}
 	add := func(label, text string) {
@@ -27,6 +27,7 @@ func Lines(r *receipt.Receipt, t *Tally, dir string) []string {
 		add("reached", reached(r, t))
 		add("refused", refused(r, t))
 		add("REVIEW", flagged(r, t))
+		add("held", held(r))
 		add("coverage", Coverage(r))
 	}
 	add("record", inert.Text(dir))

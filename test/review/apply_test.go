@@ -143,8 +143,8 @@ func TestAKilledApplyCanBeFinished(t *testing.T) {
 		return stat.Size
 	}
 	// Each is killed as soon as it has got a little further than the last.
-	for finished := false; !finished; {
-		cmd, goal, ended := h.Command("apply", "last"), size()+150, make(chan error, 1)
+	for round, finished := int64(1), false; !finished; round++ {
+		cmd, goal, ended := h.Command("apply", "last"), size()+40*round, make(chan error, 1)
 		var out strings.Builder
 		cmd.Stderr = &out
 		h.Must(cmd.Start())

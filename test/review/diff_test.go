@@ -93,7 +93,7 @@ func TestTheStatAndTheRisks(t *testing.T) {
  text                     | +2 -1
  from => to               | renamed
  tool                     | mode 0644 to 0755
- empty/                   | empty directory, added
+ empty                    | empty directory, added
  9 files changed, 4 insertions(+), 2 deletions(-)
 RISKY .github/workflows/ci.yml: run by CI
 RISKY .mcp.json: obeyed by coding agents; writable by everyone

@@ -117,6 +117,7 @@ func TestTheLayerIsASecondWitness(t *testing.T) {
 		if want := "modified /mode false, added /planted false, removed /real/gone true"; strings.Join(got, ", ") != want || *r.Gap(receipt.FSWrite, receipt.UnexplainedChange).Count != 2 {
 			h.Errorf("changes: %q", got)
 		}
+		verb(h, 0, "diff last", "# UNEXPLAINED: no event of the run accounts for 2 changes")
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +18,9 @@ import (
 // edits makes COUNT edits in the current directory, which depend only on SEED and on what is there.
 // It prints each, with its result.
 func edits(args []string) {
+	// Root has no capabilities in a sandbox, and must get the same results outside.
+	runtime.LockOSThread()
+	check(unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]))
 	unix.Umask(0o022)
 	e := editor{rand.New(rand.NewPCG(uint64(number(args[0])), 0))}
 	for range number(args[1]) {
