@@ -37,6 +37,8 @@ func TestAnImageFromARegistryIsTheRoot(t *testing.T) {
 			mutate.IndexAddendum{Add: build(h, "s390x", nil, layerOf(h, nil)), Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: "s390x"}}},
 			mutate.IndexAddendum{Add: img, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: runtime.GOARCH}}})
 		reference := s.push("app:1", index)
+		h.Must(os.Symlink("/usr/bin", h.Dir+"/tools"))
+		h.Write(h.State+"/policy.toml", fmt.Sprintf("[fs]\nread_if_present = [%q]\n", h.Dir+"/tools"))
 		h.Env = append(h.Env, "LANG=sv_SE.UTF-8")
 		r := h.Sh(`tool; echo env=$FROM,$BOTH,$LANG,$HOME; echo app=$(echo /app/*); echo usr=$(echo /usr/bin/*); echo gone=$(echo /etc/g*e /tmp/f*)
 			{ read -r me; read -r app; } </etc/passwd; echo users=${me%%:*},${app%%:*}; read -r hosts </etc/hosts; echo hosts=${hosts%% *}

@@ -174,7 +174,7 @@ func (p *planner) system() error {
 	for _, pattern := range patterns {
 		for _, path := range expand(pattern) {
 			r, err := resolve(path)
-			if err != nil {
+			if err != nil || p.imaged && ofTheSystem(r.real) && !ofTheSystem(path) {
 				continue
 			}
 			// The built-in list reaches into /sys/kernel for a directory that is safe to read.

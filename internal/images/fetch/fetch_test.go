@@ -1,0 +1,89 @@
+//go:build linux
+
+package fetch
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/kvitto/kvitto/internal/images"
+	"github.com/kvitto/kvitto/internal/imagetest"
+	rt "github.com/kvitto/kvitto/internal/recordtest"
+)
+
+var errSent = errors.New("the request was passed on")
+
+// nowhere is a transport that dials nothing.
+type nowhere struct{}
+
+func (nowhere) RoundTrip(*http.Request) (*http.Response, error) { return nil, errSent }
+
+func TestPlainHTTPIsOnlyForLoopback(t *testing.T) {
+	for url, want := range map[string]bool{
+		"https://registry.test": true, "http://localhost:5000": true, "http://127.0.0.1": true, "http://[::1]:5000": true,
+		"http://registry.test": false, "http://192.0.2.1:5000": false, "http://localhost.test": false,
+	} {
+		request, err := http.NewRequest(http.MethodGet, url, nil)
+		rt.Must(t, err)
+		if _, err := (encrypted{nowhere{}}).RoundTrip(request); errors.Is(err, errSent) != want {
+			t.Errorf("%s: %v", url, err)
+		}
+	}
+}
+
+func TestThePlainArchitectureIsPreferred(t *testing.T) {
+	entry := func(hex, system, variant string) v1.Descriptor {
+		return v1.Descriptor{Digest: v1.Hash{Hex: hex}, Platform: &v1.Platform{OS: system, Architecture: runtime.GOARCH, Variant: variant}}
+	}
+	all := []v1.Descriptor{entry("", "windows", ""), {Digest: v1.Hash{Hex: "unnamed"}}, entry("later", "linux", "v9"), entry("plain", "linux", "")}
+	for n := len(all); n > 0; n-- {
+		if got, err := forThisMachine(all[:n]); got != all[n-1].Digest || (err != nil) != (n == 1) {
+			t.Errorf("of the first %d it took %q (%v)", n, got.Hex, err)
+		}
+	}
+}
+
+func TestDocumentsPastTheirLimitsAreRefused(t *testing.T) {
+	dir, cache := t.TempDir(), images.In(t.TempDir())
+	rt.Must(t, os.MkdirAll(dir+"/blobs/sha256", 0o700))
+	put := func(content string) string {
+		digest := digestOf([]byte(content))
+		rt.Must(t, os.WriteFile(dir+"/blobs/sha256/"+digest.Hex, []byte(content), 0o600))
+		return fmt.Sprintf(`{"digest": %q, "size": %d}`, digest, len(content))
+	}
+	index := func(of string) string { return `{"manifests": [` + of + `]}` }
+	archive := string(imagetest.Layer(t, "f="))
+	list := func(item string, n int) string { return strings.TrimSuffix(strings.Repeat(item+",", n), ",") }
+	manifest := func(layer string, n int, env string) string {
+		config := fmt.Sprintf(`{"os": "linux", "architecture": %q, "config": {"Env": ["A=%s"]}, "rootfs": {"diff_ids": [%s]}}`,
+			runtime.GOARCH, env, list(fmt.Sprintf("%q", digestOf([]byte(archive))), n))
+		return fmt.Sprintf(`{"config": %s, "layers": [%s]}`, put(config), list(layer, n))
+	}
+	good := manifest(put(archive), 1, "")
+	for want, top := range map[string]string{
+		"<nil>":          index(put(index(put(index(put(good)))))),
+		"nested deeper":  index(put(index(put(index(put(index(put(good)))))))),
+		"not plainly":    `{"manifests": [], ` + good[1:],
+		"limit of 4 MiB": good + strings.Repeat(" ", largestDocument),
+		"no layers":      manifest("", 0, ""),
+		"256 layers":     manifest(put(archive), mostLayers+1, ""),
+		"environment":    manifest(put(archive), 1, strings.Repeat("x", largestEnvironment)),
+		"64 GiB":         manifest(fmt.Sprintf(`{"digest": %q, "size": %d}`, digestOf(nil), 1<<40), 1, ""),
+		"follows the":    manifest(put(archive+strings.Repeat("\x00", largestPadding+1)), 1, ""),
+	} {
+		rt.Must(t, os.WriteFile(dir+"/index.json", []byte(index(put(top))), 0o600))
+		if _, err := Into(t.Context(), cache, dir, func(int64, int64) {}); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+	if all := cache.List(); len(all) != 1 {
+		t.Errorf("the cache holds %v", all)
+	}
+}
