@@ -21,13 +21,29 @@ func (o *Observer) check() (state probes.Run, ok bool) {
 	state, err := o.kernel.Counters()
 	skipped, detached := o.kernel.Skipped(), o.kernel.Detached()
 	o.unsure.Store(classes[probes.ClassExec].needsAny(skipped))
-	o.each(func(class probes.Class, c classFacts) {
+	o.each(func(_ probes.Class, c classFacts) {
 		if err != nil || c.needsAny(detached) {
 			o.Journal.AddGap(c.name, receipt.Gap{Reason: receipt.ProbeDetached})
 		}
 		if c.needsAny(skipped) {
 			o.Journal.AddGap(c.name, receipt.Gap{Reason: receipt.ProbeSkipped})
 		}
+	})
+	o.enterLosses(&state)
+	return state, err == nil
+}
+
+// CheckLosses is the part of [Observer.Check] that concerns gaps with a count, and takes a tenth of the time.
+func (o *Observer) CheckLosses() {
+	o.checking.Lock()
+	defer o.checking.Unlock()
+	if state, err := o.kernel.Counters(); err == nil {
+		o.enterLosses(&state)
+	}
+}
+
+func (o *Observer) enterLosses(state *probes.Run) {
+	o.each(func(class probes.Class, c classFacts) {
 		for why, lost := range state.Lost[class] {
 			known := &o.reported[class][why]
 			if lost.Count <= *known {
@@ -41,7 +57,6 @@ func (o *Observer) check() (state probes.Run, ok bool) {
 			*known = lost.Count
 		}
 	})
-	return state, err == nil
 }
 
 // settle gives the totals, and the blind spots that depend on what the command did.

@@ -139,9 +139,9 @@ func (o *Observer) Doubts() map[receipt.Class]receipt.Gap {
 func (o *Observer) Confined() bool { return o.Foreign.spawned > 0 && !o.Foreign.doubted }
 
 // Yield leaves the cgroup's freezer to the caller, until it is called with false. Otherwise the
-// observer would thaw a tree that someone else has frozen.
+// observer would thaw a tree that someone else has frozen, or the other way round.
 func (o *Observer) Yield(yielding bool) {
-	for o.brake != nil && o.brake.yield(yielding) && yielding {
+	for o.brake != nil && o.brake.yield(yielding) {
 		o.CatchUp()
 	}
 }

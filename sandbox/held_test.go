@@ -327,7 +327,7 @@ func TestAnExecCannotChangeTheFileBehindItsInput(t *testing.T) {
 	}
 }
 
-// The thread that starts a command blocks every signal for a moment, and the kernel then spares nothing.
+// The thread that starts a command blocks every signal for a moment, and Linux 6.1 then spares PID 1 none.
 func TestAnExecCannotSignalOrReadTheInit(t *testing.T) {
 	inBothModes(t, Config{}, func(t heldTest) {
 		if out := t.sh("cat /proc/1/environ /proc/1/mem 2>/dev/null; ls /proc/1/fd/ 2>/dev/null; true"); out != "" {
@@ -335,9 +335,9 @@ func TestAnExecCannotSignalOrReadTheInit(t *testing.T) {
 		}
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		wait := t.start(ctx, shell(`for i in $(seq 1 $(($$-1))); do [ -e /proc/$i ] && all="$all $i"; done; echo
-			while :; do for s in 15 11 32 34; do kill -$s $all; done; done 2>/dev/null`))
-		for range fewer(40, 4) {
+		wait := t.start(ctx, shell(`all=$(seq 1 $(($$-1))); echo
+			while :; do for s in 15 34 11 32; do kill -$s $all; done; done 2>/dev/null`))
+		for range fewer(40, 15) {
 			t.sh("true")
 		}
 		cancel()
@@ -407,6 +407,36 @@ func TestConcurrentExecsKeepApart(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestNothingGrowsWithTheExecs(t *testing.T) {
+	held, s := holdFor(t, Config{}), execSpec{Argv: []string{"true"}, Env: []string{"FILL=" + strings.Repeat("x", 100<<10)}, Stdin: strings.NewReader("")}
+	held.run(t.Context(), s)
+	pids := []string{"self"} // and the init
+	statuses, _ := filepath.Glob("/proc/[0-9]*/status")
+	for _, path := range statuses {
+		if status, _ := os.ReadFile(path); bytes.Contains(status, fmt.Appendf(nil, "\nPPid:\t%d\n", os.Getpid())) {
+			pids = append(pids, filepath.Base(filepath.Dir(path)))
+		}
+	}
+	descriptors := func() (n int) {
+		for _, pid := range pids {
+			open, _ := os.ReadDir("/proc/" + pid + "/fd")
+			n += len(open)
+		}
+		return n
+	}
+	before := descriptors()
+	for i := range 200 {
+		s.Terminal = map[bool]*enforce.Size{true: {}}[i%2 == 0]
+		held.run(t.Context(), s)
+	}
+	held.until("the streams are closed", func() bool { return descriptors() <= before })
+	var kilobytes int
+	status := held.sh("grep RssAnon /proc/1/status")
+	if _, err := fmt.Sscanf(status, "RssAnon: %d", &kilobytes); err != nil || len(pids) < 2 || kilobytes > 10<<10 {
+		t.Errorf("after 20 MB of orders the init has %s", status)
+	}
 }
 
 func TestAnExecsOwnSecretIsNotRecorded(t *testing.T) {

@@ -17,12 +17,14 @@ func (h *held) withhold(secrets []string) error {
 	return nil
 }
 
-// gapsNow returns the gaps so far, without waiting for the journal.
+// gapsNow returns at least the counted gaps so far, without waiting for the journal.
 func (h *held) gapsNow() coverage {
 	if h.recorder != nil {
 		return h.recorder.Gaps()
 	}
-	h.checkGaps()
+	if h.observer != nil {
+		h.observer.CheckLosses()
+	}
 	return h.record.Journal().Findings()
 }
 

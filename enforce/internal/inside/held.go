@@ -85,7 +85,7 @@ func swapAction(signal unix.Signal, next *sigaction) (last sigaction, err error)
 //go:norace
 func doNothing() {}
 
-// deafen does for a held init what the default actions do for the other. The kernel spares PID 1
+// deafen does for a held init what the default actions do for the other. Linux 6.1 spares PID 1
 // only the signals that the thread they name does not block, and a thread blocks all while it forks.
 func deafen() error {
 	const ignore = 1
