@@ -13,9 +13,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/enforce"
 	"github.com/kvitto/kvitto/internal/schematest"
@@ -295,7 +296,7 @@ func TestAnExecsTerminalAndSignals(t *testing.T) {
 		s = shell(`trap 'exit 7' INT; echo; while :; do sleep 0.05; done`)
 		s.Signals = signals
 		wait = t.start(t.Context(), s)
-		signals <- syscall.SIGINT
+		signals <- unix.SIGINT
 		if result, _, err := wait(); err != nil || result.ExitCode() != 7 {
 			t.Errorf("%v, %+v", err, result)
 		}
@@ -407,6 +408,23 @@ func TestConcurrentExecsKeepApart(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestTheInitKeepsNothingThatWasLeftOpen(t *testing.T) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	stray, err := unix.FcntlInt(w.Fd(), unix.F_DUPFD, 100)
+	if err != nil {
+		t.Fatal(err)
+	}
+	holdFor(t, Config{Overrides: profiles.Layer{Observe: profiles.ObserveLayer{Classes: []string{"none"}}}}).sh("true")
+	err = errors.Join(w.Close(), unix.Close(stray), r.SetReadDeadline(time.Now().Add(time.Minute)))
+	if _, end := r.Read(make([]byte, 1)); err != nil || !errors.Is(end, io.EOF) {
+		t.Error(err, end)
+	}
 }
 
 func TestNothingGrowsWithTheExecs(t *testing.T) {
