@@ -39,7 +39,8 @@ func ptrace(request, tid int, address, data uintptr) error {
 func startTracer(o *Observer, first int) {
 	t, seized := &tracer{Observer: o, stepping: map[int]site{}}, make(chan struct{})
 	o.tracing.Go(func() {
-		runtime.LockOSThread() // never unlocked, so whatever is still traced is let go at the end
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread() // it traces nothing by then, and can serve the next exec
 		err := ptrace(unix.PTRACE_SEIZE, first, 0, followForks|unix.PTRACE_O_TRACEEXEC)
 		if err == nil {
 			o.tasks.remember(first, o.tasks.inspect(first))
