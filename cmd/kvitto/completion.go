@@ -52,13 +52,18 @@ func printScript(args []string) error {
 }
 
 func grammar() completion.Grammar {
-	g := completion.Grammar{Values: values}
-	for _, v := range verbs() {
+	return completion.Grammar{Verbs: describeVerbs(verbs()), Values: values}
+}
+
+func describeVerbs(verbs []cli.Verb) (all []completion.Verb) {
+	for _, v := range verbs {
 		flags := pflag.NewFlagSet(v.Name, pflag.ContinueOnError)
-		v.Define(flags)
-		g.Verbs = append(g.Verbs, completion.Verb{Name: v.Name, Args: v.Args, Does: v.Does, Flags: flags})
+		if v.Define != nil {
+			v.Define(flags)
+		}
+		all = append(all, completion.Verb{Name: v.Name, Args: v.Args, Does: v.Does, Flags: flags, Verbs: describeVerbs(v.Verbs)})
 	}
-	return g
+	return all
 }
 
 // values returns what a flag or an argument can be, where its name does not say.
@@ -66,6 +71,10 @@ func values(verb, name string) (a completion.Answer) {
 	switch name {
 	case "RUN":
 		a = completion.OneOf(append([]string{"last"}, runIDs()...)...)
+		a.Fallback = completion.Files
+	case "ID":
+		a = completion.OneOf(sandboxIDs()...)
+	case "FROM", "TO":
 		a.Fallback = completion.Files
 	case "--profile":
 		a = completion.Answer{Words: append(builtinNames(false), ownProfiles()...), Fallback: completion.Files}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"time"
 
 	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/sibling"
@@ -18,10 +17,7 @@ func beginTrace(errands *sibling.Errands) *receipt.Trace {
 	}
 	trace := tracing.Begin(os.Getenv, wanted)
 	if wanted && trace.Sampled {
-		errands.Add(sibling.Errand{
-			Args:   []string{"spans", "--timeout", (sibling.Patience - 300*time.Millisecond).String()},
-			Undone: "the run's spans were not all delivered", Later: `"kvitto spans last" sends them from the record`,
-		})
+		errands.Add(sibling.SendSpans())
 	}
 	return trace
 }

@@ -10,6 +10,7 @@ func verbs() []cli.Verb {
 	return []cli.Verb{
 		runVerb(),
 		agentVerb(),
+		sandboxVerb(),
 		allowVerb(),
 		diffVerb(),
 		applyVerb(),

@@ -25,11 +25,11 @@ func (d Dirs) sandboxes() string { return filepath.Join(d.State, "sandboxes") }
 // workspaces holds one for each that has a workspace of its own.
 func (d Dirs) workspaces() string { return filepath.Join(d.State, "workspaces") }
 
-// Sandbox returns the directory of a sandbox, and whether its keeper is alive.
-func (d Dirs) Sandbox(id string) (dir string, live bool) {
-	dir = filepath.Join(d.sandboxes(), id)
-	return dir, isHeld(dir)
-}
+// Sandbox returns the directory of a sandbox.
+func (d Dirs) Sandbox(id string) string { return filepath.Join(d.sandboxes(), id) }
+
+// IsKept reports whether a sandbox's keeper is alive.
+func (d Dirs) IsKept(id string) bool { return isHeld(d.Sandbox(id)) }
 
 // SandboxIDs returns the ids that have such a directory, newest first.
 func (d Dirs) SandboxIDs() (ids []string, err error) {

@@ -47,7 +47,7 @@ func TestOnlyALodgingWithoutAKeeperIsSwept(t *testing.T) {
 	if _, err := os.Lstat(dead.Dir); err == nil {
 		t.Error("the dead one is still there")
 	}
-	if _, alive := d.Sandbox("live"); !alive {
+	if !d.IsKept("live") {
 		t.Error("the live one is gone")
 	}
 	if _, err := os.Stat(precious); err != nil {

@@ -1,0 +1,206 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/kvitto/kvitto/internal/cli"
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/summary"
+	"github.com/kvitto/kvitto/internal/tracing"
+	"github.com/kvitto/kvitto/internal/units"
+	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/sandbox"
+)
+
+type execFlags struct {
+	dir, timeout       string
+	env                []string
+	tty, asJSON, quiet bool
+}
+
+func execVerb() cli.Verb {
+	return cli.Verb{
+		Name: "exec", Args: "ID [flags] [--] COMMAND [ARG...]", Does: "Run a command in a sandbox",
+		Details: `Files, and what a command leaves running in the background, are there for the next one.
+A timeout, SIGTERM or the death of this process ends the command and all that it started.
+The exit code is as for "run".`,
+		Examples: []string{"kvitto sandbox exec $id -- make", "kvitto sandbox exec $id --dir src --timeout 5m --env CI=1 -- go test ./...", "kvitto sandbox exec $id bash"},
+		Failure:  cli.ExitFailed,
+		Define: func(flags *pflag.FlagSet) cli.Action {
+			var f execFlags
+			flags.SetInterspersed(false) // what follows the command is the command's
+			flags.StringVar(&f.dir, "dir", "", "start in `DIR`; the default, and where a relative one starts, is the workspace")
+			flags.StringArrayVar(&f.env, "env", nil, "pass a variable on, or set it: `NAME[=VALUE]`")
+			flags.StringVar(&f.timeout, "timeout", "", "end it after `TIME`; the sandbox's limit on wall time applies too")
+			flags.BoolVarP(&f.tty, "tty", "t", false, "give it a terminal; the default if stdin, stdout and stderr are one")
+			flags.BoolVar(&f.asJSON, "json", false, "print one JSON object: how it ended, the coverage, and its output")
+			flags.BoolVarP(&f.quiet, "quiet", "q", false, "do not tell of denials, gaps and limits")
+			return func(args []string) error {
+				if len(args) == 0 {
+					return nameOneSandbox()
+				}
+				if err := flags.Parse(args[1:]); err != nil {
+					return receipt.Errorf("usage", "%w", err).WithHint(`"kvitto help sandbox exec" lists the flags`)
+				}
+				if !flags.Changed("tty") {
+					f.tty = !f.asJSON && term.IsTerminal(0) && term.IsTerminal(1) && term.IsTerminal(2)
+				}
+				return f.exec(args[0], flags.Args())
+			}
+		},
+	}
+}
+
+func (f *execFlags) describe(argv []string) (e sandbox.Exec, err error) {
+	e = sandbox.Exec{Argv: argv, Dir: f.dir, Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Trace: tracing.Begin(os.Getenv, false)}
+	if len(argv) == 0 {
+		return e, receipt.Errorf("usage", "there is no command to run").WithHint("for example: kvitto sandbox exec ID -- make")
+	}
+	if f.timeout != "" {
+		if e.Timeout, err = units.ParseDuration(f.timeout); err != nil {
+			return e, receipt.Errorf("usage", "--timeout: %w", err).WithHint("for example: --timeout 30s")
+		}
+	}
+	if f.tty {
+		f.env = append([]string{"TERM"}, f.env...) // the sandbox may have been made on another terminal, or none
+	}
+	for _, entry := range f.env {
+		if strings.Contains(entry, "=") {
+			e.Env = append(e.Env, entry)
+		} else if value, set := os.LookupEnv(entry); set {
+			e.Env = append(e.Env, entry+"="+value)
+		}
+	}
+	return e, nil
+}
+
+func (f *execFlags) exec(id string, argv []string) error {
+	e, err := f.describe(argv)
+	if err != nil {
+		return err
+	}
+	s, err := sandbox.Open(id)
+	if err != nil {
+		return err
+	}
+	var stdout, stderr firstBytes
+	if f.asJSON {
+		e.Stdout, e.Stderr = &stdout, &stderr
+	}
+	result, err := attend(s, e, f.tty)
+	if result == nil {
+		return err
+	}
+	if f.asJSON {
+		if err := cli.PrintJSON(execReport{result, stdout.kept.String(), stderr.kept.String(), stdout.cut || stderr.cut}); err != nil {
+			return err
+		}
+	} else {
+		f.tell(s.Info().ID, result)
+	}
+	return cli.ExitWith(result.ExitCode(), err)
+}
+
+// attend runs the command with this process's signals and, if it has a terminal, its keys.
+func attend(s *sandbox.Sandbox, e sandbox.Exec, tty bool) (*sandbox.ExecResult, error) {
+	ignoreBrokenPipes()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	caught, passed, sizes := make(chan os.Signal, 16), make(chan os.Signal, 16), make(chan sandbox.Size, 16)
+	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGWINCH, syscall.SIGUSR1, syscall.SIGUSR2} {
+		if !signal.Ignored(s) {
+			signal.Notify(caught, s)
+		}
+	}
+	defer signal.Stop(caught)
+	go func() {
+		for s := range caught {
+			switch {
+			case s == syscall.SIGTERM || s == syscall.SIGHUP:
+				cancel()
+				signal.Stop(caught) // the next one ends a process that is stuck on its output
+			case s != syscall.SIGWINCH:
+				passed <- s
+			case tty:
+				sizes <- terminalSize()
+			}
+		}
+	}()
+	if e.Signals = passed; tty {
+		e.Terminal, e.Resize = new(terminalSize()), sizes
+		if saved, err := term.MakeRaw(0); err == nil { // stdin may be no terminal
+			defer term.Restore(0, saved) //nolint:errcheck // It fails only after a hang-up.
+		}
+	}
+	return s.Exec(ctx, e)
+}
+
+func terminalSize() sandbox.Size {
+	for fd := range 3 {
+		if columns, rows, err := term.GetSize(fd); err == nil && rows > 0 {
+			return sandbox.Size{Rows: uint16(rows), Columns: uint16(columns)}
+		}
+	}
+	return sandbox.Size{Rows: 24, Columns: 80}
+}
+
+// ignoreBrokenPipes makes a write to a closed stdout or stderr an error, and not this process's end.
+func ignoreBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
+
+// tell says only what is out of the ordinary.
+func (f *execFlags) tell(id string, r *sandbox.ExecResult) {
+	if r.Problem != nil {
+		cli.Complain(r.Problem)
+	}
+	if f.quiet {
+		return
+	}
+	shown := r.Denials[:min(len(r.Denials), 3)]
+	// Programs look for many files that they do not need, so these matter only to one that failed.
+	if r.ExitCode() != 0 {
+		for _, e := range shown {
+			tellDenial(os.Stderr, &e)
+		}
+		if more := r.Denied - len(shown); more > 0 {
+			fmt.Fprintf(os.Stderr, "kvitto: denied %d more; \"kvitto events %s --denied\" lists them\n", more, inert.Text(id))
+		}
+	}
+	for _, gap := range r.Gaps {
+		if gap.Reason != receipt.AttemptsOnly && gap.Reason != receipt.NeedsPrivilege { // the mode's own
+			fmt.Fprintf(os.Stderr, "kvitto: %s has a gap: %s\n", inert.Text(string(gap.Class)), summary.Gap(receipt.Gap{Reason: gap.Reason, Count: gap.Count}))
+		}
+	}
+	if r.Reason != nil {
+		fmt.Fprintf(os.Stderr, "kvitto: the exec was stopped: %s\n", inert.Text(string(*r.Reason)))
+	}
+}
+
+// execReport is what --json prints.
+type execReport struct {
+	*sandbox.ExecResult
+	Stdout    string `json:"stdout"`
+	Stderr    string `json:"stderr"`
+	Truncated bool   `json:"truncated"`
+}
+
+// firstBytes keeps the first 16 MiB of an output.
+type firstBytes struct {
+	kept bytes.Buffer
+	cut  bool
+}
+
+func (b *firstBytes) Write(data []byte) (int, error) {
+	n := min(len(data), 16<<20-b.kept.Len())
+	b.kept.Write(data[:n])
+	b.cut = b.cut || n < len(data)
+	return len(data), nil
+}

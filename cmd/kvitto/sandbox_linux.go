@@ -1,0 +1,191 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kvitto/kvitto/internal/cli"
+	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/runflags"
+	"github.com/kvitto/kvitto/internal/sibling"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/internal/summary"
+	"github.com/kvitto/kvitto/internal/units"
+	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/sandbox"
+)
+
+func sandboxVerb() cli.Verb {
+	return cli.Verb{
+		Name: "sandbox", Args: "VERB [flags]", Does: "Keep a sandbox for many commands, with one receipt for them all",
+		Details: `ID is what "create" prints, its beginning, or the beginning of its part after the dash.
+It is also the record's. "kvitto help sandbox VERB" tells more.`,
+		Examples: []string{
+			"id=$(kvitto sandbox create --profile python --ttl 8h)",
+			"kvitto sandbox cp ./src $id:",
+			"kvitto sandbox exec $id -- python3 src/main.py",
+			"kvitto sandbox destroy $id",
+		},
+		Verbs: []cli.Verb{
+			createVerb(),
+			execVerb(),
+			cpVerb(),
+			statsVerb(),
+			listVerb(),
+			destroyVerb(),
+		},
+	}
+}
+
+func createVerb() cli.Verb {
+	return cli.Verb{
+		Name: "create", Args: "[flags]", Does: "Make a sandbox, and print its id",
+		Details: `The flags are those of "run". Without --workspace the sandbox has an empty one of its own,
+at ` + sandbox.OwnWorkspace + `, which goes with it. The limit on wall time bounds each exec.`,
+		Examples: []string{"kvitto sandbox create", "kvitto sandbox create --workspace . --profile go --limit memory=2GiB --ttl 30m"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
+			var f runflags.Flags
+			ttl := flags.String("ttl", "24h", "destroy it after this `TIME`, in use or not")
+			asJSON := flags.Bool("json", false, "print a JSON object")
+			f.Define(flags)
+			flags.Lookup("workspace").Usage = "the writable `DIR` to work in; the default is an empty one"
+			flags.Lookup("verbose").Hidden, flags.Lookup("quiet").Hidden = true, true
+			return func(args []string) error {
+				if len(args) > 0 {
+					return receipt.Errorf("usage", "create runs no command").WithHint(`run it afterwards, with "kvitto sandbox exec ID -- COMMAND"`)
+				}
+				return createSandbox(&f, *ttl, *asJSON)
+			}
+		},
+	}
+}
+
+func createSandbox(f *runflags.Flags, ttl string, asJSON bool) (err error) {
+	o := sandbox.Options{Deliver: true}
+	if o.TTL, err = units.ParseDuration(ttl); err != nil {
+		return receipt.Errorf("usage", "--ttl: %w", err).WithHint("for example: --ttl 8h, or --ttl 7d")
+	}
+	if o.Config, err = f.Resolve(nil); err != nil {
+		return err
+	}
+	o.Trace = beginTrace(new(sibling.Errands)) // the keeper sends the spans
+	s, err := sandbox.Create(context.Background(), o)
+	if err != nil {
+		return err
+	}
+	return announceSandbox(s, asJSON)
+}
+
+// announceSandbox destroys one whose id nobody can have learnt.
+func announceSandbox(s *sandbox.Sandbox, asJSON bool) (err error) {
+	ignoreBrokenPipes()
+	if asJSON {
+		err = cli.PrintJSON(s.Info())
+	} else {
+		_, err = fmt.Println(s.Info().ID)
+	}
+	if err != nil {
+		_, _ = s.Destroy(context.Background()) // it expires at the latest
+		return receipt.Errorf("output", "cannot print the sandbox's id, so it is destroyed: %w", err).WithHint("check where stdout leads")
+	}
+	return nil
+}
+
+func destroyVerb() cli.Verb {
+	return cli.Verb{
+		Name: "destroy", Args: "ID... [flags]", Does: "End every process of a sandbox, and seal its record",
+		Details:  "A workspace of the sandbox's own is removed. The exit code is 1 if a record lacks required evidence.",
+		Examples: []string{"kvitto sandbox destroy $id && kvitto gate $id", "kvitto sandbox destroy $(kvitto sandbox list --quiet)"},
+		Define: func(flags *pflag.FlagSet) cli.Action {
+			asJSON := flags.Bool("json", false, "print each receipt")
+			quiet := flags.BoolP("quiet", "q", false, "print no summary")
+			return func(ids []string) error {
+				if len(ids) == 0 {
+					return nameOneSandbox()
+				}
+				code := 0
+				for _, id := range ids {
+					code = max(code, destroySandbox(id, *asJSON, *quiet))
+				}
+				return cli.ExitWith(code, nil)
+			}
+		},
+	}
+}
+
+func nameOneSandbox() error {
+	return receipt.Errorf("usage", "name a sandbox").WithHint(`"kvitto sandbox list" shows yours`)
+}
+
+func destroySandbox(id string, asJSON, quiet bool) (code int) {
+	var result *sandbox.Result
+	s, err := sandbox.Open(id)
+	if err == nil {
+		result, err = s.Destroy(context.Background())
+	}
+	if result == nil {
+		cli.Complain(receipt.AsError(err))
+		return cli.ExitUsage
+	}
+	told := err == nil
+	for _, e := range result.Receipt.Errors {
+		cli.Complain(&e)
+		told = told || e.Code == receipt.AsError(err).Code
+	}
+	if err != nil {
+		if code = cli.ExitNo; !told {
+			cli.Complain(receipt.AsError(err))
+		}
+	}
+	var printing error
+	if asJSON {
+		printing = cli.PrintJSON(result.Receipt)
+	} else if !quiet {
+		printing = cli.WithState(func(state.Dirs) error { return summarise(result) })
+	}
+	if printing != nil {
+		cli.Complain(receipt.AsError(printing))
+		return cli.ExitUsage
+	}
+	return code
+}
+
+func summarise(result *sandbox.Result) error {
+	record, err := receipt.Open(result.Dir)
+	if err != nil {
+		return err
+	}
+	tally := summary.Tally{Workspace: result.Receipt.Workspace.Path}
+	for line, err := range record.Lines() {
+		if err != nil {
+			return err
+		}
+		tally.Add(&line.Event)
+	}
+	fmt.Fprintln(os.Stderr, strings.Join(summary.Lines(result.Receipt, &tally, result.Dir), "\n"))
+	return nil
+}
+
+func sandboxIDs() (ids []string) {
+	all, _ := sandbox.List() // as for runIDs
+	for _, info := range all {
+		ids = append(ids, info.ID)
+	}
+	return ids
+}
+
+// sweepSandboxes removes the sockets and workspaces of keepers that died.
+func sweepSandboxes(dirs state.Dirs) error {
+	removed, err := dirs.SweepLodgings()
+	for _, dir := range removed {
+		fmt.Printf("removed %s\n", inert.Text(dir))
+	}
+	if err != nil {
+		return receipt.Errorf("cleanup", "%w", err).WithHint("try again when the sandbox's last process has gone")
+	}
+	return nil
+}

@@ -1,0 +1,161 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/sandbox/internal/line"
+)
+
+// cancelWait is how long a keeper may take to end a cancelled exec.
+const cancelWait = time.Minute
+
+// Exec runs a command in the sandbox, and returns when its first process has ended. What it
+// leaves in the background lives on, and what that writes from then on is dropped. When ctx
+// ends or the caller dies, all that the command started is ended.
+//
+// A command that fails or is cancelled is no error: see [ExecResult]. An error comes with a
+// result if the command had started.
+func (s *Sandbox) Exec(ctx context.Context, e Exec) (*ExecResult, error) {
+	out := outputs{to: [2]io.Writer{present(e.Stdout), present(e.Stderr)}}
+	req := request{Op: opExec, Exec: &e, Outputs: [2]bool{out.to[0] != nil, out.to[1] != nil}, Merged: sameWriter(e.Stdout, e.Stderr)}
+	in, err := openInput(e.Stdin, e.Terminal == nil)
+	if err != nil {
+		return nil, receipt.Errorf("streams", "cannot pass stdin on: %w", err)
+	}
+	defer in.close()
+	req.Direct = in.pipe == nil
+	if out.conn, err = s.call(ctx, req, in.files...); err != nil {
+		return nil, err
+	}
+	defer out.conn.Close()
+	in.start()
+	defer context.AfterFunc(ctx, func() {
+		_ = out.conn.SetDeadline(time.Now().Add(cancelWait))
+		_ = out.conn.Send(nudge{Cancel: true}) // if this fails, so does the receiving
+	})()
+	if e.Signals != nil || e.Resize != nil {
+		done := make(chan struct{})
+		defer close(done)
+		go passNudges(out.conn, e.Signals, e.Resize, done)
+	}
+	var answer reply
+	if err := out.conn.Receive(&answer, out.write); err != nil {
+		return nil, s.unreachable(err)
+	}
+	if answer.Error == nil && out.err != nil {
+		return answer.Exec, receipt.Errorf("output", "the command's output was not all passed on: %w", out.err).WithHint("check where stdout and stderr lead")
+	}
+	return answer.Exec, answer.err()
+}
+
+// present takes a nil file for no stream.
+func present(w io.Writer) io.Writer {
+	if f, ok := w.(*os.File); ok && f == nil {
+		return nil
+	}
+	return w
+}
+
+func sameWriter(a, b io.Writer) (same bool) {
+	if fileA, ok := a.(*os.File); ok {
+		infoA, _ := fileA.Stat() // nil is the same as no file
+		if fileB, ok := b.(*os.File); ok {
+			infoB, _ := fileB.Stat()
+			return os.SameFile(infoA, infoB)
+		}
+	}
+	defer func() { _ = recover() }() // their type may not be comparable
+	return a != nil && a == b
+}
+
+func passNudges(conn *line.Conn, signals <-chan os.Signal, sizes <-chan Size, done <-chan struct{}) {
+	for {
+		var n nudge
+		select {
+		case <-done:
+			return
+		case signal, open := <-signals:
+			number, _ := signal.(unix.Signal)
+			if n.Signal = int(number); !open {
+				signals = nil
+			}
+		case size, open := <-sizes:
+			if n.Resize = &size; !open {
+				n.Resize, sizes = nil, nil
+			}
+		}
+		_ = conn.Send(n) // if this fails, so does the receiving
+	}
+}
+
+// outputs takes a command's output to the caller's writers.
+type outputs struct {
+	conn *line.Conn
+	to   [2]io.Writer
+	err  error
+}
+
+// write has a command whose reader fails get SIGPIPE, as it would from a pipe.
+func (o *outputs) write(kind line.Kind, data []byte) {
+	to := &o.to[kind-line.Stdout]
+	if *to == nil {
+		return
+	}
+	if _, err := (*to).Write(data); err != nil {
+		if *to = nil; !errors.Is(err, unix.EPIPE) {
+			o.err = errors.Join(o.err, err)
+		}
+		_ = o.conn.Send(nudge{Broken: kind})
+	}
+}
+
+// input is a command's stdin on its way to the keeper.
+type input struct {
+	files []*os.File // what the keeper gets: none, the caller's own, or the other end of pipe
+	from  io.Reader
+	pipe  *os.File
+}
+
+// openInput passes a pipe or a socket as it is, if it may, so that the command takes no more
+// from it than it reads.
+func openInput(from io.Reader, direct bool) (input, error) {
+	if f, isFile := from.(*os.File); from == nil || isFile && f == nil {
+		return input{}, nil
+	} else if isFile && direct && isStream(f) {
+		return input{files: []*os.File{f}}, nil
+	}
+	r, w, err := os.Pipe()
+	return input{files: []*os.File{r}, from: from, pipe: w}, err
+}
+
+func isStream(f *os.File) bool {
+	info, err := f.Stat()
+	return err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) != 0
+}
+
+func (in input) start() {
+	if in.pipe == nil {
+		return
+	}
+	_ = in.files[0].Close()
+	go func() {
+		_, _ = io.Copy(struct{ io.Writer }{in.pipe}, struct{ io.Reader }{in.from}) // the command sees the end of its input
+		_ = in.pipe.Close()
+	}()
+}
+
+func (in input) close() {
+	if in.pipe != nil {
+		_, _ = in.files[0].Close(), in.pipe.Close() // either may be closed already
+	}
+}

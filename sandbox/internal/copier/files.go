@@ -1,0 +1,189 @@
+//go:build linux
+
+package copier
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Why a path is not copied, beside the kernel's reasons.
+var (
+	ErrNotRegular  = errors.New("it is not a regular file")
+	ErrSameFile    = errors.New("it is the very file that is being copied")
+	ErrLink        = errors.New("it is a symbolic link that the sandbox may have made")
+	errOutward     = errors.New("it is a symbolic link that may lead out of the copy")
+	errNoDirectory = errors.New("a directory is to go there, and something else is in its place")
+	errTooDeep     = errors.New("it lies deeper than the limit of 256 directories")
+)
+
+// neverWait keeps a FIFO or a terminal that takes a file's place from holding up the open.
+const neverWait = unix.O_NONBLOCK | unix.O_NOCTTY
+
+// place is a name in a directory, on one side.
+type place struct {
+	side
+	dir  int
+	name string
+	// shown is the path for messages.
+	shown string
+	// follow is whether name may be a link. Otherwise a link is copied, or replaced.
+	follow bool
+}
+
+func (in *Inside) at(path string) place { return place{in, unix.AT_FDCWD, path, path, true} }
+
+func (p place) child(dir int, name string) place {
+	return place{p.side, dir, name, strings.TrimRight(p.shown, "/") + "/" + name, false}
+}
+
+func (p place) fail(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: p.shown, Err: err}
+}
+
+func (p place) look() (unix.Statx_t, error) {
+	if p.follow {
+		return p.stat(p.dir, p.name, 0)
+	}
+	return p.stat(p.dir, p.name, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+func kind(stat unix.Statx_t) uint16 { return stat.Mode & unix.S_IFMT }
+
+func same(a, b unix.Statx_t) bool {
+	return a.Ino == b.Ino && a.Dev_major == b.Dev_major && a.Dev_minor == b.Dev_minor
+}
+
+// openAs opens what is there only if it is of this kind, and returns what it then found.
+func (p place) openAs(want uint16, flags int, mode uint32) (fd int, stat unix.Statx_t, err error) {
+	if !p.follow {
+		flags |= unix.O_NOFOLLOW
+	}
+	if fd, err = p.open(p.dir, p.name, flags|neverWait, mode); errors.Is(err, unix.ENXIO) || errors.Is(err, unix.EISDIR) {
+		return -1, stat, ErrNotRegular
+	} else if err != nil {
+		return -1, stat, err
+	}
+	if stat, err = p.stat(fd, "", unix.AT_EMPTY_PATH); err == nil && kind(stat) != want {
+		err = ErrNotRegular
+	}
+	if err != nil {
+		_ = p.close(fd)
+	}
+	return fd, stat, err
+}
+
+// source reads a file no further than it reached when it was opened, since it may grow without end.
+type source struct {
+	place
+	fd   int
+	left uint64
+}
+
+func (p place) openSource() (*source, error) {
+	fd, stat, err := p.openAs(unix.S_IFREG, unix.O_RDONLY, 0)
+	if err != nil {
+		return nil, p.fail("read", err)
+	}
+	if stat.Size == 0 { // so are those in /proc
+		stat.Size = 16 << 20
+	}
+	return &source{p, fd, stat.Size}, nil
+}
+
+func (s *source) Read(into []byte) (n int, err error) {
+	if s.left > 0 {
+		n, err = s.read(s.fd, into[:min(uint64(len(into)), s.left)])
+	}
+	if err != nil {
+		return 0, s.fail("read", err)
+	} else if n == 0 {
+		return 0, io.EOF
+	}
+	s.left -= uint64(n)
+	return n, nil
+}
+
+type sink struct {
+	place
+	fd int
+}
+
+func (s sink) Write(from []byte) (done int, err error) {
+	for done < len(from) {
+		n, err := s.write(s.fd, from[done:min(len(from), done+chunk)])
+		if err != nil {
+			return done, s.fail("write", err)
+		} else if n == 0 {
+			return done, ErrLost
+		}
+		done += n
+	}
+	return done, nil
+}
+
+// fill copies all of from to the file, and closes that.
+func (s sink) fill(from io.Reader, buffer []byte) (int64, error) {
+	n, err := io.CopyBuffer(s, struct{ io.Reader }{from}, buffer)
+	if closing := s.close(s.fd); err == nil {
+		err = s.fail("write", closing)
+	}
+	return n, err
+}
+
+// ReadFile copies a regular file's content to a writer.
+func (in *Inside) ReadFile(path string, to io.Writer) error {
+	from, err := in.at(path).openSource()
+	if err == nil {
+		_, err = io.CopyBuffer(struct{ io.Writer }{to}, from, make([]byte, min(chunk, from.left)))
+	}
+	return err
+}
+
+// WriteFile makes or overwrites a regular file, and makes the directories above it. With a mode
+// of 0 a new file gets the usual one, and an old one keeps its own.
+func (in *Inside) WriteFile(path string, from io.Reader, mode uint32) error {
+	to, initial := in.at(path), mode
+	if mode == 0 {
+		initial = 0o666
+	}
+	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC
+	err := in.makeParents(path)
+	if err != nil {
+		return err
+	}
+	fd, stat, err := to.openAs(unix.S_IFREG, flags, initial)
+	if err == nil && mode != 0 && uint32(stat.Mode&^unix.S_IFMT) != mode {
+		_, err = in.call(unix.SYS_FCHMOD, fd, int(mode))
+	}
+	if err != nil {
+		return to.fail("write", err)
+	}
+	_, err = sink{to, fd}.fill(from, make([]byte, chunk))
+	return err
+}
+
+// makeParents looks first, so that the journal has no mkdir that was bound to fail.
+func (in *Inside) makeParents(path string) error {
+	parent := strings.TrimRight(path[:max(strings.LastIndexByte(path, '/'), 0)], "/")
+	if parent == "" {
+		return nil
+	}
+	if _, err := in.at(parent).look(); !errors.Is(err, unix.ENOENT) {
+		return nil // the call on the path itself tells of any other trouble
+	}
+	if err := in.makeParents(parent); err != nil {
+		return err
+	}
+	if err := in.mkdir(unix.AT_FDCWD, parent, 0o777); !errors.Is(err, unix.EEXIST) {
+		return in.at(parent).fail("make", err)
+	}
+	return nil
+}

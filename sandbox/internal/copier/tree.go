@@ -1,0 +1,242 @@
+//go:build linux
+
+package copier
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	deepest = 256
+	// mostNames bounds what a hostile listing can make this process hold.
+	mostNames = 1 << 22
+	// mostSkipped is how many of the paths that were left out are listed.
+	mostSkipped = 1000
+)
+
+// Tally is what a copy has done.
+type Tally struct {
+	// Files counts regular files and links, and Bytes what the former hold.
+	Files int   `json:"files"`
+	Bytes int64 `json:"bytes"`
+	// Skipped counts what was left out of a tree, and LeftOut lists the first of it.
+	Skipped int       `json:"skipped"`
+	LeftOut []LeftOut `json:"left_out"`
+}
+
+// LeftOut is a path in a tree that was not copied.
+type LeftOut struct {
+	Path string `json:"path"`
+	Why  string `json:"why"`
+}
+
+// walk is one copy of a file or a tree.
+type walk struct {
+	Tally
+	ctx     context.Context
+	outward bool // from the sandbox to the host
+	buffer  []byte
+	top     *unix.Statx_t // the copy's own, which may lie in the tree
+}
+
+// CopyIn copies a file or a tree of the host's, with the rights of the calling thread, as
+// "cp -R" would. exposed are the host's directories that the sandbox can write.
+func (in *Inside) CopyIn(ctx context.Context, from, to string, exposed []string) (Tally, error) {
+	source, err := locate(from, exposed, true)
+	if err != nil {
+		return Tally{}, err
+	}
+	defer unix.Close(source.dir)
+	if _, err := source.look(); err != nil {
+		return Tally{}, source.fail("read", err)
+	}
+	if err := in.makeParents(to); err != nil {
+		return Tally{}, err
+	}
+	w := &walk{ctx: ctx}
+	err = w.begin(source, in.at(to))
+	return w.Tally, err
+}
+
+// CopyOut is [Inside.CopyIn] the other way.
+func (in *Inside) CopyOut(ctx context.Context, from, to string, exposed []string) (Tally, error) {
+	target, err := locate(to, exposed, false)
+	if err != nil {
+		return Tally{}, err
+	}
+	defer unix.Close(target.dir)
+	w := &walk{ctx: ctx, outward: true}
+	err = w.begin(in.at(from), target)
+	return w.Tally, err
+}
+
+// begin copies into a directory that is there, and otherwise to the name itself.
+func (w *walk) begin(from, to place) error {
+	w.buffer, w.LeftOut = make([]byte, chunk), []LeftOut{}
+	name := filepath.Base(from.shown)
+	if stat, err := to.look(); err == nil && kind(stat) == unix.S_IFDIR && name != "." && name != ".." && name != "/" {
+		dir, _, err := to.openAs(unix.S_IFDIR, unix.O_PATH|unix.O_DIRECTORY, 0)
+		if err != nil {
+			return to.fail("write", err)
+		}
+		defer to.close(dir) //nolint:errcheck // Nothing was written through it.
+		to = to.child(dir, name)
+	}
+	return w.copy(from, to, 0)
+}
+
+// copy leaves out what cannot be read below the top, and fails on what cannot be written.
+func (w *walk) copy(from, to place, depth int) error {
+	if err := w.ctx.Err(); err != nil {
+		return err
+	}
+	stat, err := from.look()
+	if err != nil {
+		return w.skip(from.fail("read", err), depth)
+	}
+	there, err := to.look()
+	exists := err == nil
+	switch {
+	case exists && same(stat, there):
+		return to.fail("write", ErrSameFile)
+	case kind(stat) == unix.S_IFDIR && w.top != nil && same(stat, *w.top):
+		return nil
+	case kind(stat) == unix.S_IFDIR && exists && kind(there) != unix.S_IFDIR:
+		return to.fail("write", errNoDirectory)
+	case kind(stat) == unix.S_IFDIR:
+		return w.copyDir(from, to, exists, depth)
+	case kind(stat) == unix.S_IFLNK:
+		return w.copyLink(from, to, exists, depth)
+	case kind(stat) != unix.S_IFREG:
+		return w.skip(from.fail("read", ErrNotRegular), depth)
+	}
+	source, err := from.openSource()
+	if err != nil {
+		return w.skip(err, depth)
+	}
+	defer from.close(source.fd) //nolint:errcheck // It was only read.
+	if exists && kind(there) == unix.S_IFLNK {
+		if err := to.unlink(to.dir, to.name); err != nil {
+			return to.fail("write", err)
+		}
+	}
+	fd, _, err := to.openAs(unix.S_IFREG, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC, uint32(stat.Mode&0o777))
+	if err != nil {
+		return to.fail("write", err)
+	}
+	n, err := sink{to, fd}.fill(source, w.buffer)
+	if w.Bytes += n; err == nil {
+		w.Files++
+	}
+	return err
+}
+
+func (w *walk) skip(err error, depth int) error {
+	failure, ok := errors.AsType[*fs.PathError](err)
+	if depth == 0 || !ok || errors.Is(err, ErrLost) {
+		return err
+	}
+	if w.Skipped++; w.Skipped <= mostSkipped {
+		w.LeftOut = append(w.LeftOut, LeftOut{failure.Path, failure.Err.Error()})
+	}
+	return nil
+}
+
+func (w *walk) copyDir(from, to place, exists bool, depth int) error {
+	if depth > deepest {
+		return w.skip(from.fail("read", errTooDeep), depth)
+	}
+	source, stat, err := from.openAs(unix.S_IFDIR, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return w.skip(from.fail("read", err), depth)
+	}
+	defer from.close(source) //nolint:errcheck // It was only read.
+	names, err := w.names(from, source)
+	if err != nil {
+		return w.skip(from.fail("read", err), depth)
+	}
+	if !exists {
+		if err := to.mkdir(to.dir, to.name, uint32(stat.Mode&0o777|0o700)); err != nil {
+			return to.fail("make", err)
+		}
+	}
+	target, made, err := to.openAs(unix.S_IFDIR, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return to.fail("write", err)
+	}
+	defer to.close(target) //nolint:errcheck // Nothing was written through it.
+	if depth == 0 {
+		w.top = &made
+	}
+	for _, name := range names {
+		if err := w.copy(from.child(source, name), to.child(target, name), depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *walk) names(of side, dir int) (names []string, err error) {
+	for buffer := w.buffer[:16<<10]; ; {
+		n, err := of.list(dir, buffer)
+		if err != nil {
+			return nil, err
+		} else if n == 0 {
+			break
+		}
+		if _, _, names = unix.ParseDirent(buffer[:n], -1, names); len(names) > mostNames {
+			return nil, unix.EFBIG
+		}
+	}
+	// ParseDirent drops "." and "..". No kernel lists the others, which would lead elsewhere.
+	if slices.ContainsFunc(names, func(name string) bool { return name == "" || len(name) > unix.NAME_MAX || strings.Contains(name, "/") }) {
+		return nil, ErrLost
+	}
+	slices.Sort(names)
+	return names, nil
+}
+
+func (w *walk) copyLink(from, to place, exists bool, depth int) error {
+	n, err := from.readlink(from.dir, from.name, w.buffer[:unix.PathMax])
+	if err != nil {
+		return w.skip(from.fail("read", err), depth)
+	}
+	target := string(w.buffer[:n])
+	if w.outward && !staysWithin(target, depth-1) {
+		return w.skip(from.fail("read", errOutward), depth)
+	}
+	if exists {
+		err = to.unlink(to.dir, to.name)
+	}
+	if err == nil {
+		err = to.symlink(target, to.dir, to.name)
+	}
+	if err == nil {
+		w.Files++
+	}
+	return to.fail("write", err)
+}
+
+// staysWithin reports whether a link that lies so many directories below the top of a tree
+// leads to somewhere in it, given that the tree's other links do. A ".." after a name is not
+// trusted, since that name may be a link.
+func staysWithin(target string, below int) bool {
+	descended := false
+	for name := range strings.SplitSeq(target, "/") {
+		if name == ".." {
+			if below--; descended {
+				return false
+			}
+		} else if name != "." && name != "" {
+			descended = true
+		}
+	}
+	return below >= 0 && !filepath.IsAbs(target)
+}

@@ -1,0 +1,253 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/exactjson"
+	"github.com/kvitto/kvitto/internal/sibling"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/internal/tracing"
+	"github.com/kvitto/kvitto/internal/version"
+	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/sandbox/internal/copier"
+	"github.com/kvitto/kvitto/sandbox/internal/line"
+)
+
+// farewell is how long clients get to read their last replies.
+const farewell = 10 * time.Second
+
+func init() {
+	if len(os.Args) == 1 && os.Args[0] == keeperName {
+		if err := keep(); err != nil {
+			_, _ = os.Stderr.WriteString(err.Error() + "\n")
+			os.Exit(1)
+		}
+		os.Exit(0)
+	}
+}
+
+// keeper is the process that holds one sandbox.
+type keeper struct {
+	*held
+	order    order
+	info     Info
+	lodging  *state.Lodging
+	listener *line.Listener
+	errands  sibling.Errands
+
+	clients sync.WaitGroup
+	resting *time.Timer
+	swept   sync.Once
+	doomed  context.Context // ends when a client or the creator wants the sandbox destroyed
+	doom    context.CancelFunc
+	sealed  chan struct{}
+	last    reply // for those who asked for that, once sealed is closed
+}
+
+// keep is a keeper's whole life.
+func keep() error {
+	k := &keeper{sealed: make(chan struct{})}
+	k.doomed, k.doom = context.WithCancel(context.Background())
+	defer k.doom()
+	signals := make(chan os.Signal, 1)
+	go signal.Notify(signals, unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	creator, err := takeStdin()
+	if err == nil {
+		err = creator.Receive(&k.order, nil)
+	}
+	if err != nil {
+		return err
+	}
+	go func() {
+		if creator.Receive(new(struct{}), nil) != nil {
+			k.doom()
+		}
+	}()
+	if err := k.begin(); err != nil {
+		return creator.Send(reply{}.with(err))
+	}
+	_ = creator.Send(reply{Info: &k.info}) // one that has gone has doomed the sandbox
+	k.resting = time.AfterFunc(restAfter, k.rest)
+	k.clients.Go(k.accept)
+	k.end(k.live(signals))
+
+	gone := make(chan struct{})
+	go func() { k.clients.Wait(); close(gone) }()
+	select {
+	case <-gone:
+	case <-time.After(farewell):
+	}
+	return nil
+}
+
+// takeStdin leaves descriptor 0 taken, as programs expect.
+func takeStdin() (*line.Conn, error) {
+	fd, err := unix.FcntlInt(0, unix.F_DUPFD_CLOEXEC, 3)
+	if err == nil {
+		err = unix.Dup3(2, 0, 0)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return line.FromFile(os.NewFile(uintptr(fd), "creator"))
+}
+
+// begin makes the sandbox, and then the socket that leads to it.
+func (k *keeper) begin() error {
+	if k.order.Version != version.String() {
+		return otherVersion(k.order.Version).WithHint("install both programs from one build, and restart the one that is running")
+	}
+	c := k.order.Config
+	if c.copier = copier.Program(); c.Workspace == "" {
+		c.Workspace, c.own = OwnWorkspace, &ownWorkspace{}
+	}
+	self, err := newHandle()
+	if err != nil {
+		return err
+	}
+	k.planDelivery(self)
+	inherited := inheritedFiles()
+	h, refused, err := hold(k.doomed, c)
+	if err != nil {
+		if c.own != nil {
+			_ = self.user.Do(c.own.lodging.Remove) // the next sweep tries again
+		}
+		if refused != nil {
+			k.errands.Run(refused.Dir)
+		}
+		return err
+	}
+	k.held = h
+	k.describeSelf()
+	if err := errors.Join(k.user.Do(k.listen), detach(inherited)); err != nil {
+		k.end(nil)
+		return err
+	}
+	return nil
+}
+
+// planDelivery comes before the sandbox, as [sibling.Errands.Add] asks.
+func (k *keeper) planDelivery(self *Sandbox) {
+	if !k.order.Deliver {
+		return
+	}
+	_ = self.user.Do(func() error {
+		if self.dirs.Joined() {
+			k.errands.Add(sibling.Push())
+		}
+		return nil
+	})
+	if wanted, _ := tracing.Wanted(os.Getenv); wanted && k.order.Trace != nil && k.order.Trace.Sampled {
+		k.errands.Add(sibling.SendSpans())
+	}
+}
+
+func (k *keeper) describeSelf() {
+	r := k.receipt
+	k.info = Info{
+		ID: r.ID, Record: k.slot.Dir, Created: r.Started, Expires: time.Now().UTC().Add(cmp.Or(k.order.TTL, DefaultTTL)),
+		Workspace: k.plan.Workspace, Own: k.own != nil, Writable: k.plan.Writable(), Agent: k.order.Agent, Labels: r.Identity.Labels,
+		Mode: k.Mode, Limits: k.policy.Limits, Keeper: os.Getpid(),
+	}
+}
+
+func (k *keeper) listen() (err error) {
+	if k.lodging, err = k.dirs.LodgeSandbox(k.info.ID); err != nil {
+		return err
+	}
+	data, err := exactjson.Marshal(k.info)
+	if err == nil {
+		k.listener, err = line.Listen(k.lodging.Dir, k.user.UID)
+	}
+	if err == nil {
+		err = os.WriteFile(filepath.Join(k.lodging.Dir, infoFile), data, 0o600)
+	}
+	if err != nil {
+		return receipt.Errorf("state", "cannot make the sandbox's socket in %s: %w", k.lodging.Dir, err).
+			WithHint("set KVITTO_HOME to a directory on a local disk that has room")
+	}
+	return nil
+}
+
+// inheritedFiles lists the descriptors that the creator left open, beyond the standard ones.
+func inheritedFiles() (fds []int) {
+	entries, _ := os.ReadDir("/proc/self/fd") // without /proc no sandbox is made
+	for _, entry := range entries {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 && survivesExec(fd) {
+			fds = append(fds, fd)
+		}
+	}
+	return fds
+}
+
+func survivesExec(fd int) bool {
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	return err == nil && flags&unix.FD_CLOEXEC == 0
+}
+
+// detach lets go of the creator's directory and files. One may be a pipe whose reader waits for
+// its end.
+func detach(inherited []int) error {
+	for _, fd := range inherited {
+		if survivesExec(fd) { // a key's has been closed, and its number may be in use again
+			_ = unix.Close(fd)
+		}
+	}
+	return os.Chdir("/")
+}
+
+// live returns, with the cause, when the sandbox is to be destroyed.
+func (k *keeper) live(signals <-chan os.Signal) *receipt.StopCause {
+	for {
+		// A timer does not run while the host sleeps, so the clock is looked at now and then.
+		left := time.Until(k.info.Expires)
+		if left <= 0 {
+			return new(receipt.StoppedByTTL)
+		}
+		select {
+		case <-k.doomed.Done():
+			return nil
+		case <-k.ended():
+			return nil
+		case <-signals:
+			return new(receipt.StoppedBySignal)
+		case <-time.After(min(left, time.Minute)):
+		}
+	}
+}
+
+// end seals the record and leaves nothing else.
+func (k *keeper) end(cause *receipt.StopCause) {
+	result, err := k.destroy(cause)
+	cleanup := k.user.Do(func() (err error) {
+		if k.own != nil {
+			err = k.own.lodging.Remove()
+		}
+		return errors.Join(err, k.lodging.Remove())
+	})
+	if err == nil && cleanup != nil {
+		err = receipt.Errorf("cleanup", "the record is sealed, but files of the sandbox are left: %w", cleanup).WithHint(`"kvitto gc" tries again`)
+	}
+	if k.listener != nil {
+		_ = k.listener.Close()
+	}
+	if k.last = k.last.with(err); result != nil {
+		from, _ := os.Stderr.Seek(0, io.SeekCurrent)
+		k.errands.Run(result.Dir)
+		k.last.Said = written(os.Stderr, from)
+	}
+	close(k.sealed)
+}

@@ -1,0 +1,139 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/version"
+	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/sandbox/internal/line"
+)
+
+const (
+	// restAfter is how long after its last request a keeper gives its spare memory back.
+	restAfter = time.Second
+	// requestWait is how long a connection may stay silent before its request.
+	requestWait = time.Minute
+)
+
+func (k *keeper) accept() {
+	for {
+		conn, err := k.listener.Next()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil { // there are no descriptors to spare just now
+			time.Sleep(20 * time.Millisecond)
+			continue
+		}
+		k.clients.Go(func() { k.serve(conn) })
+	}
+}
+
+// rest also clears up after other keepers, which is kept from the path of a create.
+func (k *keeper) rest() {
+	k.swept.Do(func() {
+		_ = k.user.Do(func() error { _, err := k.dirs.SweepLodgings(); return err }) // "kvitto gc" says why
+	})
+	debug.FreeOSMemory()
+}
+
+func (k *keeper) serve(conn *line.Conn) {
+	defer conn.Close()
+	var req request
+	_ = conn.SetReadDeadline(time.Now().Add(requestWait))
+	err := k.listener.Admit(conn, &req)
+	_ = conn.SetReadDeadline(time.Time{})
+	stdin := conn.TakeFile()
+	defer stdin.Close()
+	conn.DropFiles()
+	var answer reply
+	switch {
+	case errors.Is(err, line.ErrStranger):
+		err = receipt.Errorf("denied", "%w", err).WithHint("call it from the host, as the user who created it")
+	case req.Op == opDestroy:
+		k.doom()
+		<-k.sealed
+		answer, err = k.last, nil
+	case req.Version != "" && req.Version != version.String(): // the rest may be of another form
+		err = otherVersion(req.Version).WithHint("use the program that created it, or destroy it, which any version can")
+	case err == nil:
+		answer, err = k.answer(conn, &req, stdin)
+	}
+	_ = conn.Send(answer.with(err)) // the client may have gone
+	k.resting.Reset(restAfter)
+}
+
+func (k *keeper) answer(conn *line.Conn, req *request, stdin *os.File) (reply, error) {
+	switch {
+	case req.Op == opExec && req.Exec != nil:
+		return k.runFor(conn, req, stdin)
+	case req.Op == opStats:
+		return reply{Stats: new(Stats(k.stats()))}, nil
+	}
+	return reply{}, receipt.Errorf("version", "the sandbox's keeper does not know the request %q", req.Op).WithHint("use the program that created it")
+}
+
+// runFor runs a client's exec, for as long as the client is there.
+func (k *keeper) runFor(conn *line.Conn, req *request, stdin *os.File) (reply, error) {
+	e, signals, sizes := req.Exec, make(chan os.Signal, 16), make(chan Size, 1)
+	spec := execSpec{Argv: e.Argv, Dir: e.Dir, Env: e.Env, Terminal: e.Terminal, Resize: sizes, Timeout: e.Timeout, Signals: signals, Trace: e.Trace}
+	if stdin != nil && isStream(stdin) {
+		if spec.Stdin = stdin; !req.Direct {
+			spec.Stdin = struct{ io.Reader }{stdin} // it does not block, as a command expects its stdin to
+		}
+	}
+	out := [...]*framer{line.Stdout: {conn: conn, kind: line.Stdout}, line.Stderr: {conn: conn, kind: line.Stderr}}
+	if req.Outputs[0] {
+		spec.Stdout = out[line.Stdout]
+	}
+	if req.Merged {
+		spec.Stderr = spec.Stdout
+	} else if req.Outputs[1] {
+		spec.Stderr = out[line.Stderr]
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	go func() {
+		defer cancel()
+		for n := new(nudge); conn.Receive(n, nil) == nil && !n.Cancel; n = new(nudge) {
+			switch {
+			case n.Broken == line.Stdout || n.Broken == line.Stderr:
+				out[n.Broken].broken.Store(true)
+			case n.Resize != nil:
+				select {
+				case <-sizes: // only the newest counts
+				default:
+				}
+				sizes <- *n.Resize
+			case n.Signal > 0 && len(signals) < cap(signals):
+				signals <- unix.Signal(n.Signal)
+			}
+		}
+	}()
+	result, err := k.exec(ctx, spec)
+	return reply{Exec: (*ExecResult)(result)}, err
+}
+
+// framer sends one of a command's outputs to its client.
+type framer struct {
+	conn   *line.Conn
+	kind   line.Kind
+	broken atomic.Bool
+}
+
+func (f *framer) Write(data []byte) (int, error) {
+	if f.broken.Load() || f.conn.SendFrame(f.kind, data) != nil {
+		return 0, unix.EPIPE
+	}
+	return len(data), nil
+}
