@@ -36,6 +36,7 @@ type Receipt struct {
 	Command     Command            `json:"command"`
 	Sandbox     *Sandbox           `json:"sandbox,omitempty"` // if it is long-lived; the command is then its init
 	Workspace   Workspace          `json:"workspace"`
+	Fork        *Fork              `json:"fork,omitempty"`
 	Image       *Image             `json:"image,omitempty"`
 	Identity    Identity           `json:"identity"`
 	CI          *CI                `json:"ci,omitempty"`

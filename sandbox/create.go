@@ -49,6 +49,13 @@ func create(ctx context.Context, o order) (*Sandbox, error) {
 	if err = conn.Send(o); err == nil {
 		err = conn.Receive(&answer, nil)
 	}
+	for err == nil && answer.Pulled != nil {
+		if o.OnPull != nil {
+			o.OnPull(answer.Pulled[0], answer.Pulled[1])
+		}
+		answer = reply{}
+		err = conn.Receive(&answer, nil)
+	}
 	switch {
 	case !stop():
 		err = cancelled(ctx)

@@ -65,7 +65,7 @@ func hold(ctx context.Context, c Config) (*held, *Result, error) {
 	}
 	h.run, r.receipt.Sandbox = r, &receipt.Sandbox{}
 	h.life, h.die = context.WithCancel(r.ctx)
-	for _, step := range []func() error{r.prepare, r.observe, r.raise, ctx.Err, h.begin} {
+	for _, step := range []func() error{r.prepare, r.observe, r.raise, r.restoreInStorage, ctx.Err, h.begin} {
 		if err := step(); err != nil {
 			defer h.letGo()
 			r.receipt.Containment, r.receipt.Outcome.Kind = receipt.NotStarted, receipt.NeverStarted

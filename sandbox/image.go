@@ -19,6 +19,10 @@ func (r *run) obtainImage() (err error) {
 	if r.policy.FS.Image == "" {
 		return nil
 	}
+	reference := r.policy.FS.Image
+	if r.fork != nil && images.Pinned(reference) == "" {
+		reference += "@" + r.fork.Image
+	}
 	ctx, stop := context.WithCancelCause(r.ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
@@ -34,7 +38,7 @@ func (r *run) obtainImage() (err error) {
 			}
 		}
 	})
-	r.image, err = images.In(r.dirs.State).Obtain(ctx, r.user, r.policy.FS.Image, r.OnPull)
+	r.image, err = images.In(r.dirs.State).Obtain(ctx, r.user, reference, r.OnPull)
 	stop(nil)
 	watching.Wait()
 	if cause := context.Cause(ctx); err == nil && cause != context.Canceled { //nolint:errorlint // It is what stop(nil) leaves.

@@ -76,6 +76,7 @@ func keep() error {
 			k.doom()
 		}
 	}()
+	k.order.OnPull = func(done, total int64) { _ = creator.Send(reply{Pulled: &[2]int64{done, total}}) }
 	if err := k.begin(); err != nil {
 		return creator.Send(reply{}.with(err))
 	}
@@ -111,6 +112,11 @@ func (k *keeper) begin() error {
 		return otherVersion(k.order.Version).WithHint("install both programs from one build, and restart the one that is running")
 	}
 	c := k.order.Config
+	release, err := k.inherit(&c)
+	if err != nil {
+		return err
+	}
+	defer release()
 	if c.copier = copier.Program(); c.Workspace == "" {
 		c.Workspace, c.own = OwnWorkspace, &ownWorkspace{}
 	}
@@ -159,8 +165,11 @@ func (k *keeper) describeSelf() {
 	r := k.receipt
 	k.info = Info{
 		ID: r.ID, Record: k.slot.Dir, Created: r.Started, Expires: time.Now().UTC().Add(cmp.Or(k.order.TTL, DefaultTTL)),
-		Workspace: k.plan.Workspace, Own: k.own != nil, Writable: k.plan.Writable(), Agent: k.order.Agent, Labels: r.Identity.Labels,
+		Workspace: k.plan.Workspace, Own: k.own != nil, Writable: k.plan.Writable(), Agent: k.Agent, Labels: r.Identity.Labels,
 		Mode: k.Mode, Limits: k.policy.Limits, Keeper: os.Getpid(),
+	}
+	if r.Fork != nil {
+		k.info.Parent = r.Fork.Parent
 	}
 }
 

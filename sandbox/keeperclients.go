@@ -77,6 +77,8 @@ func (k *keeper) answer(conn *line.Conn, req *request, stdin *os.File) (reply, e
 	switch {
 	case req.Op == opExec && req.Exec != nil:
 		return k.runFor(conn, req, stdin)
+	case req.Op == opSnapshot:
+		return k.snapshotFor(conn)
 	case req.Op == opStats:
 		return reply{Stats: new(Stats(k.stats()))}, nil
 	}

@@ -22,7 +22,7 @@ const (
 
 // Options describes a long-lived sandbox. The zero value is a good one.
 type Options struct {
-	// Config is as for a run, but Argv, the streams, Signals and the callbacks are unused, the
+	// Config is as for a run, but Argv, the streams, Signals, OnEvent and OnProgress are unused, the
 	// wall limit bounds each exec, and without a Workspace the sandbox gets [OwnWorkspace].
 	Config
 	// TTL is the time after which the sandbox is destroyed, in use or not.

@@ -34,12 +34,12 @@ func (r *run) furnish() (string, error) {
 	if r.own == nil {
 		return r.plan.Workspace, nil
 	}
-	if r.policy.FS.Workspace != profiles.Writable {
+	if r.policy.FS.Workspace != profiles.Writable && r.fork == nil {
 		return "", receipt.Errorf("usage", "an empty workspace cannot be granted as %q", r.policy.FS.Workspace).
 			WithHint("name a directory with --workspace")
 	}
 	// The limit on disk would not bound a directory of the host's.
-	r.own.inStorage = r.policy.Limits.Disk > 0
+	r.own.inStorage = r.policy.Limits.Disk > 0 && (r.fork == nil || !r.fork.OnDisk)
 	if r.own.inStorage && (r.policy.Observe.Changes || len(r.Artifacts) > 0) {
 		return "", receipt.Errorf("usage", "with a limit on disk the sandbox's own workspace ends before --changes or --artifact could read it").
 			WithHint("name a directory with --workspace, or lift the limit with --limit disk=none")
@@ -49,12 +49,19 @@ func (r *run) furnish() (string, error) {
 		return "", err
 	}
 	if r.own.inStorage {
-		return r.own.lodging.Dir, r.plan.PlaceWorkspace("")
+		return r.own.lodging.Dir, r.placeWorkspace("")
 	}
 	if err := os.Mkdir(r.own.files(), 0o700); err != nil {
 		return "", receipt.Errorf("workspace", "cannot make the sandbox's workspace: %w", err).WithHint("free some space on its disk")
 	}
-	return r.own.files(), r.plan.PlaceWorkspace(r.own.files())
+	return r.own.files(), r.placeWorkspace(r.own.files())
+}
+
+func (r *run) placeWorkspace(dir string) error {
+	if err := r.plan.PlaceWorkspace(dir); err != nil {
+		return err
+	}
+	return r.restoreOnDisk()
 }
 
 // projects is where the directories lie that the policy keeps between runs.

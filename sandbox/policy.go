@@ -5,6 +5,9 @@ package sandbox
 import "github.com/kvitto/kvitto/profiles"
 
 func (r *run) resolvePolicy() error {
+	if r.fork != nil {
+		return r.inheritPolicy()
+	}
 	req, err := r.dirs.Request(r.Workspace, r.home())
 	if err != nil {
 		return err

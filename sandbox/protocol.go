@@ -29,6 +29,7 @@ const (
 type order struct {
 	Version string
 	Options
+	Fork *forkOrder `json:",omitempty"`
 }
 
 type request struct {
@@ -52,10 +53,13 @@ type nudge struct {
 }
 
 type reply struct {
-	Error *receipt.Error `json:",omitempty"`
-	Info  *Info          `json:",omitempty"`
-	Stats *Stats         `json:",omitempty"`
-	Exec  *ExecResult    `json:",omitempty"`
+	// Pulled is done and total, in the replies that come before an order's last.
+	Pulled   *[2]int64      `json:",omitempty"`
+	Snapshot *Snapshot      `json:",omitempty"`
+	Error    *receipt.Error `json:",omitempty"`
+	Info     *Info          `json:",omitempty"`
+	Stats    *Stats         `json:",omitempty"`
+	Exec     *ExecResult    `json:",omitempty"`
 	// Said is what the delivery of the sealed record had to say.
 	Said string `json:",omitempty"`
 }

@@ -160,6 +160,7 @@ func (r *run) describe(started time.Time) {
 		Command:   receipt.Command{Argv: r.Argv, Cwd: r.plan.Dir},
 		Workspace: receipt.Workspace{Path: r.plan.Workspace},
 		Image:     r.describeImage(),
+		Fork:      r.describeFork(),
 		Identity:  receipt.Identity{UID: r.runsAs().UID, Mode: r.Mode},
 		Trace:     r.Trace,
 		Started:   started.UTC(),

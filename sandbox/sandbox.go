@@ -64,6 +64,7 @@ type Config struct {
 	OnPull func(done, total int64) `json:"-"`
 
 	// These are set by the keeper of a long-lived sandbox.
+	fork   *fork         // nil unless it starts from a snapshot
 	own    *ownWorkspace // nil if the workspace is the host's
 	copier []byte
 	holder *held // nil for a plain run

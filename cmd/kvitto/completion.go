@@ -74,6 +74,8 @@ func values(verb, name string) (a completion.Answer) {
 		a.Fallback = completion.Files
 	case "ID":
 		a = completion.OneOf(sandboxIDs()...)
+	case "SNAPSHOT":
+		a = completion.OneOf(snapshotIDs()...)
 	case "FROM", "TO":
 		a.Fallback = completion.Files
 	case "--profile":

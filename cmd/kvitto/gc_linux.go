@@ -9,15 +9,19 @@ import (
 	"github.com/kvitto/kvitto/internal/dirlock"
 	"github.com/kvitto/kvitto/internal/images"
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/snapshots"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/internal/units"
 )
 
-// sweepDrafts removes what interrupted fetches have left.
-func sweepDrafts(dirs state.Dirs) error {
-	removed, err := dirlock.Sweep(string(images.In(dirs.State)))
-	for _, path := range removed {
-		fmt.Printf("freed %s\n", inert.Text(path))
+// sweepDrafts removes what interrupted fetches and snapshots have left.
+func sweepDrafts(dirs state.Dirs) (err error) {
+	for _, store := range []string{string(images.In(dirs.State)), string(snapshots.In(dirs.State))} {
+		removed, failure := dirlock.Sweep(store)
+		for _, path := range removed {
+			fmt.Printf("freed %s\n", inert.Text(path))
+		}
+		err = errors.Join(err, failure)
 	}
 	return err
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -36,6 +37,9 @@ It is also the record's. "kvitto help sandbox VERB" tells more.`,
 			cpVerb(),
 			statsVerb(),
 			listVerb(),
+			snapshotVerb(),
+			forkVerb(),
+			snapshotsVerb(),
 			destroyVerb(),
 		},
 	}
@@ -66,11 +70,14 @@ at ` + sandbox.OwnWorkspace + `, which goes with it. The limit on wall time boun
 
 func createSandbox(f *runflags.Flags, ttl string, asJSON bool) (err error) {
 	o := sandbox.Options{Deliver: true}
-	if o.TTL, err = units.ParseDuration(ttl); err != nil {
-		return receipt.Errorf("usage", "--ttl: %w", err).WithHint("for example: --ttl 8h, or --ttl 7d")
+	if o.TTL, err = parseTTL(ttl); err != nil {
+		return err
 	}
 	if o.Config, err = f.Resolve(nil); err != nil {
 		return err
+	}
+	if !f.Quiet {
+		o.OnPull = cli.Bar(os.Stderr, "unpacking the image")
 	}
 	o.Trace = beginTrace(new(sibling.Errands)) // the keeper sends the spans
 	s, err := sandbox.Create(context.Background(), o)
@@ -78,6 +85,14 @@ func createSandbox(f *runflags.Flags, ttl string, asJSON bool) (err error) {
 		return err
 	}
 	return announceSandbox(s, asJSON)
+}
+
+func parseTTL(text string) (time.Duration, error) {
+	ttl, err := units.ParseDuration(text)
+	if err != nil {
+		return 0, receipt.Errorf("usage", "--ttl: %w", err).WithHint("for example: --ttl 8h, or --ttl 7d")
+	}
+	return ttl, nil
 }
 
 // announceSandbox destroys one whose id nobody can have learnt.

@@ -13,6 +13,8 @@ func sandboxVerb() cli.Verb {
 	return v
 }
 
+func snapshotIDs() []string { return nil }
+
 func sandboxIDs() []string { return nil }
 
 func sweepSandboxes(state.Dirs) error { return nil }

@@ -153,6 +153,9 @@ func walls(a receipt.Applied) (f facts) {
 func origin(r *receipt.Receipt, read reading) (f facts) {
 	f.add("Directory", string(name(r.Command.Cwd)))
 	f.add("Workspace", string(name(r.Workspace.Path)))
+	if r.Fork != nil {
+		f.add("Fork of", r.Fork.Parent+" ("+r.Fork.Digest+")")
+	}
 	if r.Image != nil {
 		f.add("Image", string(name(r.Image.Reference))+" ("+r.Image.Digest+")")
 	}

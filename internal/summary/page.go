@@ -45,6 +45,13 @@ func Page(w io.Writer, record *receipt.Record, more ...[2]string) error {
 	return errors.Join(execTable(table, record), table.Flush())
 }
 
+func parent(f *receipt.Fork) string {
+	if f == nil {
+		return ""
+	}
+	return f.Parent + " (" + f.Digest + ")"
+}
+
 func image(i *receipt.Image) string {
 	if i == nil {
 		return ""
@@ -57,6 +64,7 @@ func facts(r *receipt.Receipt) [][2]string {
 		{"command", inert.Clip(inert.Command(r.Command.Argv), 2000)},
 		{"in", r.Command.Cwd},
 		{"image", image(r.Image)},
+		{"fork of", parent(r.Fork)},
 		{"started", fmt.Sprintf("%s by uid %d on %s (Linux %s, %s)",
 			r.Started.UTC().Format(time.DateTime+" UTC"), r.Identity.UID, r.Host.Name, r.Host.Kernel, r.Host.Arch)},
 		{"policy", strings.Join(r.Policy.Profiles, ", ") + ", sha256 " + r.Policy.SHA256},
