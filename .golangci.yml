@@ -2,7 +2,61 @@ version: "2"
 
 linters:
   default: standard
-  enable: [copyloopvar, errorlint, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam, usetesting]
+  enable: [copyloopvar, depguard, errorlint, gocritic, misspell, nilerr, nolintlint, revive, unconvert, unparam, usetesting]
+  settings:
+    # The table of folders in docs/architecture.md.
+    depguard:
+      rules:
+        receipt:
+          list-mode: lax
+          files: ["${config-path}/receipt/**", "!$test"]
+          deny:
+            - {pkg: github.com/kvitto/kvitto/loader, desc: &up data goes one way}
+            - {pkg: github.com/kvitto/kvitto/profiles, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/enforce, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/observe, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/sandbox, desc: *up}
+        loader:
+          list-mode: lax
+          files: ["${config-path}/loader/**", "!$test"]
+          deny:
+            - {pkg: github.com/kvitto/kvitto/profiles, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/enforce, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/observe, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/sandbox, desc: *up}
+        profiles:
+          list-mode: lax
+          files: ["${config-path}/profiles/**", "!$test"]
+          deny:
+            - {pkg: github.com/kvitto/kvitto/loader, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/enforce, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/observe, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/sandbox, desc: *up}
+        enforce:
+          list-mode: lax
+          files: ["${config-path}/enforce/**", "!$test"]
+          deny:
+            - {pkg: github.com/kvitto/kvitto/loader, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/observe, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/sandbox, desc: *up}
+        observe:
+          list-mode: lax
+          files: ["${config-path}/observe/**", "!$test"]
+          deny:
+            - {pkg: github.com/kvitto/kvitto/profiles, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/enforce, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/sandbox, desc: *up}
+        core:
+          list-mode: lax
+          files: ["${config-path}/receipt/**", "${config-path}/loader/**", "${config-path}/profiles/**", "${config-path}/enforce/**", "${config-path}/observe/**", "${config-path}/sandbox/**", "!$test"]
+          deny:
+            - {pkg: github.com/kvitto/kvitto/internal/cli, desc: *up}
+            - {pkg: github.com/kvitto/kvitto/internal/service, desc: *up}
+        internal:
+          list-mode: lax
+          files: ["${config-path}/internal/**", "!${config-path}/internal/agents/**", "!${config-path}/internal/runflags/**", "!${config-path}/internal/service/**", "!$test"]
+          deny:
+            - {pkg: github.com/kvitto/kvitto/sandbox, desc: *up}
   exclusions:
     # Closing a file that was only read, and printing to a terminal, have no error worth handling.
     presets: [std-error-handling]

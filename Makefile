@@ -22,7 +22,7 @@ ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/bu
 NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
 UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...))
 
-.PHONY: build install dist test-dist demo test test-programs test-formats test-browser test-interop test-fleet test-jaeger test-kernels test-systemd stress bench bench-fleet bench-gateway generate check-generated cross lint clean
+.PHONY: build install dist test-dist demo test test-programs test-formats test-browser test-interop test-fleet test-jaeger test-kernels test-systemd stress bench bench-fleet bench-gateway generate reference check-generated cross lint clean
 
 build:
 	go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
@@ -123,6 +123,9 @@ test-dist:
 generate:
 	ci/packages clang-19 llvm-19
 	go generate ./internal/probes
+
+reference:
+	go run ./cmd/kvitto manual >docs/cli.md
 
 check-generated: generate
 	go mod tidy
