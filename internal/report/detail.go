@@ -153,6 +153,9 @@ func walls(a receipt.Applied) (f facts) {
 func origin(r *receipt.Receipt, read reading) (f facts) {
 	f.add("Directory", string(name(r.Command.Cwd)))
 	f.add("Workspace", string(name(r.Workspace.Path)))
+	if r.Review != nil {
+		f.add("Review", "the run's changes were held back in a layer; the record does not say whether they were applied")
+	}
 	if r.Fork != nil {
 		f.add("Fork of", r.Fork.Parent+" ("+r.Fork.Digest+")")
 	}

@@ -214,3 +214,11 @@ func TestSave(t *testing.T) {
 		t.Errorf("left behind: %v", left)
 	}
 }
+
+func TestChangesUnderReviewAreNotShownAsMade(t *testing.T) {
+	const said = "held back"
+	plain, reviewed := origin(&receipt.Receipt{}, reading{}), origin(&receipt.Receipt{Review: &receipt.Review{}}, reading{})
+	if strings.Contains(fmt.Sprint(plain), said) || !strings.Contains(fmt.Sprint(reviewed), said) {
+		t.Errorf("without a review %v, and with one %v", plain, reviewed)
+	}
+}
