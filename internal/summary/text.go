@@ -235,6 +235,9 @@ func changed(r *receipt.Receipt) string {
 		return ""
 	}
 	text := plural(uint64(c.Count), "path") + " in the workspace"
+	if r.Review != nil {
+		text = plural(uint64(c.Count), "path") + " in the review's layer"
+	}
 	if slices.ContainsFunc(r.Coverage[receipt.FSWrite].Gaps, func(g receipt.Gap) bool { return g.Reason == receipt.ChangesIncomplete }) {
 		text = "at least " + text
 	}

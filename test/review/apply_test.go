@@ -177,7 +177,7 @@ func TestPendingChangesAreKeptAndShown(t *testing.T) {
 		}
 	}
 	verb(h, 0, "runs --json", `"review": "pending"`)
-	verb(h, 0, "show "+pending, "1 change, not made in the workspace: kvitto diff "+pending, "layer     pending")
+	verb(h, 0, "show "+pending, "1 path in the review's layer", "1 change, not made in the workspace: kvitto diff "+pending, "layer     pending")
 	verb(h, 1, "gc --max-size 1B", "freed the layer of "+applied, "removed "+empty, "the changes of "+pending+" wait")
 	if left, _ := os.ReadDir(h.State + "/reviews"); len(left) != 1 {
 		t.Errorf("the layers left are %v", left)
