@@ -57,7 +57,7 @@ type listedRun struct {
 	Review    string             `json:"review,omitempty"`
 	Matches   []search.Match     `json:"matches,omitempty"`
 
-	ending string
+	ending, of string
 }
 
 func listRuns(dirs state.Dirs, q *search.Question, most uint, asJSON bool) error {
@@ -65,7 +65,7 @@ func listRuns(dirs state.Dirs, q *search.Question, most uint, asJSON bool) error
 	notes, err := searchRuns(dirs, q, func(record *receipt.Record, matches []search.Match) bool {
 		r := record.Receipt
 		rows = append(rows, listedRun{r.ID, record.Path, r.Phase, r.Started, r.Ended, r.Command, r.Outcome,
-			r.StoppedBy, summary.Weakest(r), dirs.ReviewStatus(r), matches, summary.Outcome(r)})
+			r.StoppedBy, summary.Weakest(r), dirs.ReviewStatus(r), matches, summary.Outcome(r), summary.Command(r)})
 		return uint(len(rows)) != most
 	})
 	if err != nil {
@@ -92,7 +92,7 @@ func listRuns(dirs state.Dirs, q *search.Question, most uint, asJSON bool) error
 	fmt.Fprintln(table, "ID\tOUTCOME\tCOVERAGE\t"+review("REVIEW")+"COMMAND"+match("MATCH"))
 	for _, row := range rows {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s%s%s\n", inert.Text(row.ID), row.ending, row.Coverage, review(row.Review),
-			inert.Clip(inert.Command(row.Command.Argv), 60), match(search.Describe(row.Matches)))
+			inert.Clip(row.of, 60), match(search.Describe(row.Matches)))
 	}
 	return table.Flush()
 }

@@ -32,7 +32,7 @@ func runRow(r *receipt.Receipt, sha256 []byte) ([]any, error) {
 	}
 	facts := search.FactsOf(r)
 	return []any{sha256, r.ID, facts.Started, []byte(facts.Agent), asBytes(facts.Labels), []byte(r.Host.Name),
-		inert.Clip(inert.Command(r.Command.Argv), longestCommand), summary.Outcome(r), string(facts.Coverage), facts.Incomplete,
+		inert.Clip(summary.Command(r), longestCommand), summary.Outcome(r), string(facts.Coverage), facts.Incomplete,
 		unhex(r.Chain.Key), []byte(r.Chain.ID), int64(r.Chain.Sequence), unhex(*cmp.Or(r.Chain.Previous, new("")))}, nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/internal/summary"
 	"github.com/kvitto/kvitto/receipt"
@@ -69,7 +68,7 @@ func newOverview(r *receipt.Receipt, read reading) overview {
 		return new(t.Sub(r.Started).Seconds())
 	}
 	o := overview{
-		ID: text(r.ID), Command: text(inert.Command(r.Command.Argv)), Started: text(r.Started.UTC().Format(time.RFC3339)),
+		ID: text(r.ID), Command: text(summary.Command(r)), Started: text(r.Started.UTC().Format(time.RFC3339)),
 		Seconds: since(r.Ended), Outcome: text(summary.Outcome(r)), Phase: text(r.Phase), Containment: text(r.Containment),
 		Succeeded: r.Phase == receipt.Settled && r.StoppedBy == nil && r.Outcome.Kind == receipt.Exited && r.Outcome.Code != nil && *r.Outcome.Code == 0,
 		Verdict:   text(read.Verdict), Signer: text(read.Signer), Counts: read.counts, Gateway: route.Of(r).HasGateway(),

@@ -14,6 +14,17 @@ import (
 // shownExecs is how many of the last execs a page lists, and how many earlier ones with a gap.
 const shownExecs = 10
 
+// Command is what a record is of, in inert text. A long-lived sandbox's command is only its init.
+func Command(r *receipt.Receipt) string {
+	switch {
+	case r.Sandbox == nil:
+		return inert.Command(r.Command.Argv)
+	case r.Fork != nil:
+		return "(a fork of a sandbox)"
+	}
+	return "(a long-lived sandbox)"
+}
+
 // execs sums up those of a long-lived sandbox.
 func execs(s *receipt.Sandbox) string {
 	if s == nil || s.Execs == nil {

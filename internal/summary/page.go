@@ -61,7 +61,7 @@ func image(i *receipt.Image) string {
 
 func facts(r *receipt.Receipt) [][2]string {
 	all := [][2]string{
-		{"command", inert.Clip(inert.Command(r.Command.Argv), 2000)},
+		{"command", inert.Clip(Command(r), 2000)},
 		{"in", r.Command.Cwd},
 		{"image", image(r.Image)},
 		{"fork of", parent(r.Fork)},
