@@ -34,7 +34,7 @@ const (
 	result      = 72
 	data        = 80
 
-	sysRead, sysWrite, sysExit = unix.SYS_READ, unix.SYS_WRITE, unix.SYS_EXIT_GROUP
+	sysRead, sysWrite, sysExit = unix.SYS_READ, unix.SYS_WRITE, unix.SYS_EXIT_GROUP //nolint:unused // The assembly uses them.
 
 	// endMark follows the last instruction.
 	endMark = 0x646e_652d_7469_766b

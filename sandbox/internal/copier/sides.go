@@ -72,7 +72,8 @@ type filled []byte
 
 // call has one system call made. Its arguments are ints, strings, bytes and at most one filled.
 func (in *Inside) call(nr int, args ...any) (int, error) {
-	message, into := append(in.message[:0], make([]byte, data)...), filled(nil)
+	message, into := in.message[:0], filled(nil)
+	message = append(message, make([]byte, data)...)
 	put := func(at, value int) { binary.LittleEndian.PutUint64(message[at:], uint64(value)) }
 	for i, arg := range args {
 		if buffer, ok := arg.(filled); ok {

@@ -86,7 +86,7 @@ func (w *walk) begin(from, to place) error {
 		if err != nil {
 			return to.fail("write", err)
 		}
-		defer to.close(dir) //nolint:errcheck // Nothing was written through it.
+		defer to.close(dir)
 		to = to.child(dir, name)
 	}
 	return w.copy(from, to, 0)
@@ -121,7 +121,7 @@ func (w *walk) copy(from, to place, depth int) error {
 	if err != nil {
 		return w.skip(err, depth)
 	}
-	defer from.close(source.fd) //nolint:errcheck // It was only read.
+	defer from.close(source.fd)
 	if exists && kind(there) == unix.S_IFLNK {
 		if err := to.unlink(to.dir, to.name); err != nil {
 			return to.fail("write", err)
@@ -157,7 +157,7 @@ func (w *walk) copyDir(from, to place, exists bool, depth int) error {
 	if err != nil {
 		return w.skip(from.fail("read", err), depth)
 	}
-	defer from.close(source) //nolint:errcheck // It was only read.
+	defer from.close(source)
 	names, err := w.names(from, source)
 	if err != nil {
 		return w.skip(from.fail("read", err), depth)
@@ -171,7 +171,7 @@ func (w *walk) copyDir(from, to place, exists bool, depth int) error {
 	if err != nil {
 		return to.fail("write", err)
 	}
-	defer to.close(target) //nolint:errcheck // Nothing was written through it.
+	defer to.close(target)
 	if depth == 0 {
 		w.top = &made
 	}

@@ -13,6 +13,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -97,7 +98,7 @@ func (c *Conn) SendFrame(kind Kind, body []byte, files ...*os.File) (err error) 
 	for _, f := range files {
 		fds = append(fds, Descriptor(f))
 	}
-	frame := append(head, body...)
+	frame := slices.Concat(head, body)
 	sent, _, err := c.WriteMsgUnix(frame, unix.UnixRights(fds...), nil)
 	if err == nil && sent < len(frame) {
 		_, err = c.Write(frame[sent:])
@@ -124,11 +125,12 @@ func (c *Conn) Receive(pointer any, output func(Kind, []byte)) error {
 			return err
 		}
 		kind, size := Kind(head[0]), int(binary.BigEndian.Uint32(head[1:]))
-		if kind > Stderr || kind != Message && output == nil {
+		switch {
+		case kind > Stderr || kind != Message && output == nil:
 			return errors.New("a frame is of the wrong kind")
-		} else if size > largest {
+		case size > largest:
 			return ErrTooLarge
-		} else if size > cap(c.body) {
+		case size > cap(c.body):
 			c.body = make([]byte, size)
 		}
 		if _, err := io.ReadFull(c.in, c.body[:size]); err != nil {
