@@ -59,7 +59,7 @@ func hold(ctx context.Context, c Config) (*held, *Result, error) {
 			onEvent(e)
 		}
 	}
-	r, err := resolve(context.WithoutCancel(ctx), c, nil)
+	r, err := resolve(context.WithoutCancel(ctx), c, (*run).startAhead)
 	if err != nil {
 		return nil, nil, receipt.AsError(err)
 	}

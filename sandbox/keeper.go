@@ -84,6 +84,7 @@ func keep() error {
 	k.resting = time.AfterFunc(restAfter, k.rest)
 	k.clients.Go(k.accept)
 	k.end(k.live(signals))
+	k.sweep()
 
 	gone := make(chan struct{})
 	go func() { k.clients.Wait(); close(gone) }()

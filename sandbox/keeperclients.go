@@ -39,12 +39,16 @@ func (k *keeper) accept() {
 	}
 }
 
-// rest also clears up after other keepers, which is kept from the path of a create.
 func (k *keeper) rest() {
+	k.sweep()
+	debug.FreeOSMemory()
+}
+
+// sweep clears up after other keepers, once. It is kept from the path of a create.
+func (k *keeper) sweep() {
 	k.swept.Do(func() {
 		_ = k.user.Do(func() error { _, err := k.dirs.SweepLodgings(); return err }) // "kvitto gc" says why
 	})
-	debug.FreeOSMemory()
 }
 
 func (k *keeper) serve(conn *line.Conn) {
@@ -75,6 +79,8 @@ func (k *keeper) serve(conn *line.Conn) {
 
 func (k *keeper) answer(conn *line.Conn, req *request, stdin *os.File) (reply, error) {
 	switch {
+	case k.doomed.Err() != nil:
+		return reply{}, k.endedError()
 	case req.Op == opExec && req.Exec != nil:
 		return k.runFor(conn, req, stdin)
 	case req.Op == opSnapshot:

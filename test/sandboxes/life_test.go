@@ -41,6 +41,9 @@ func TestFilesAndProcessesLastUntilTheSandboxIsDestroyed(t *testing.T) {
 		}
 		b.sh("true").exits(125, "has been destroyed", "hint: ")
 		verb(h, "list", "--json").prints("[]\n")
+		if out, _ := h.Verb("runs"); !strings.Contains(out, "(a long-lived sandbox)") {
+			h.Errorf("it is listed as:\n%s", out)
+		}
 	})
 }
 
@@ -88,17 +91,22 @@ func TestATerminatedKeeperSeals(t *testing.T) {
 
 // After a restart of the host the state directory is the same as here.
 func TestAKilledKeeperLeavesOnlyAnAbandonedRecord(t *testing.T) {
-	for _, finder := range []string{"gc", "exec"} {
+	for _, finder := range []string{"gc", "exec", "create"} {
 		t.Run(finder, func(t *testing.T) {
 			b := create(rig.New(t))
 			b.sh("mkdir -p a/b; chmod 0 a; sleep 999 &").exits(0)
 			b.Must(syscall.Kill(b.Keeper, syscall.SIGKILL))
 			b.awaitKeeper()
 			verb(b.Host, "list", "--quiet").prints("")
-			if finder == "exec" {
+			switch finder {
+			case "exec":
 				b.sh("true").exits(125, "its keeper was killed")
-			} else if out, _ := b.Verb("gc"); !strings.Contains(out, "abandoned "+b.ID) {
-				t.Errorf("gc says:\n%s", out)
+			case "create":
+				create(b.Host).destroy()
+			default:
+				if out, _ := b.Verb("gc"); !strings.Contains(out, "abandoned "+b.ID) {
+					t.Errorf("gc says:\n%s", out)
+				}
 			}
 			b.Eventually("the cgroups are freed", func() bool { b.Verb("gc", "--holds"); return len(b.Leftovers(b.ID)) == 0 })
 			b.closed(receipt.Abandoned)
