@@ -22,7 +22,7 @@ ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/bu
 NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
 UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...))
 
-.PHONY: build install dist test-dist demo test test-programs test-formats test-browser test-interop test-fleet test-jaeger test-kernels test-systemd stress bench bench-fleet bench-gateway generate reference check-generated cross lint clean
+.PHONY: build install dist test-dist demo test test-programs test-formats test-browser test-interop test-fleet test-jaeger test-kernels test-systemd stress bench bench-fleet bench-gateway bench-sandboxes generate reference check-generated cross lint clean
 
 build:
 	go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
@@ -101,6 +101,11 @@ bench-gateway: build
 	go build -o build/bench/ ./bench/gateway
 	$(SAY_SUDO)
 	@$(AS_ROOT) build/bench/gateway $(BENCH)
+
+bench-sandboxes: build
+	go build -ldflags "$(LDFLAGS)" -o build/bench/ ./bench/sandboxes
+	$(SAY_SUDO)
+	@$(AS_ROOT) build/bench/sandboxes $(BENCH)
 
 # Needs Debian's apt sources, and installs QEMU. MACHINES picks some of "ci/kernels/run --list".
 test-kernels:

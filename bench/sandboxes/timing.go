@@ -78,12 +78,12 @@ func (b *bench) timeCreate() (err error) {
 	var s *sandbox.Sandbox
 	var id []byte
 	// An arm must not pay for the last one's namespaces, which the kernel frees afterwards.
-	settle := func() error { time.Sleep(25 * time.Millisecond); return nil }
+	settle := func(err error) error { time.Sleep(25 * time.Millisecond); return err }
 	return compare(b.creates,
 		arm{"kvitto run true", func() error {
 			return exec.Command(b.kvitto, "run", "--quiet", "--mode="+b.mode, "--workspace", b.workspace, program).Run()
-		}, settle},
-		arm{"Create", func() (err error) { s, err = b.create(); return err }, func() error { return errors.Join(b.destroy(s, 0), settle()) }},
+		}, func() error { return settle(nil) }},
+		arm{"Create", func() (err error) { s, err = b.create(); return err }, func() error { return settle(b.destroy(s, 0)) }},
 		arm{"kvitto sandbox create", func() (err error) {
 			id, err = exec.Command(b.kvitto, "sandbox", "create", "--ttl=1m", "--mode="+b.mode).Output()
 			return err
@@ -91,6 +91,6 @@ func (b *bench) timeCreate() (err error) {
 			if s, err = sandbox.Open(strings.TrimSpace(string(id))); err != nil {
 				return err
 			}
-			return errors.Join(b.destroy(s, 0), settle())
+			return settle(b.destroy(s, 0))
 		}})
 }
