@@ -4,6 +4,7 @@ package main
 
 import (
 	"os"
+	"slices"
 
 	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/sibling"
@@ -15,7 +16,7 @@ func main() {
 		cli.Complain(receipt.AsError(err))
 		os.Exit(cli.ExitUsage)
 	}
-	os.Exit(cli.Dispatch(append(verbs(), imageVerbs()...), os.Args[1:]))
+	os.Exit(cli.Dispatch(slices.Concat(verbs(), mcpVerbs(), imageVerbs()), os.Args[1:]))
 }
 
 // verbs lists the subcommands. kvitto's own list has each but the last, by sibling.HandOver.

@@ -23,6 +23,7 @@ func verbs() []cli.Verb {
 		reportVerb(),
 		sibling.HandOver(sibling.Spans(nil)),
 		sibling.HandOver(sibling.Fleet(nil)),
+		mcpVerb(),
 		compareVerb(),
 		explainVerb(),
 		profilesVerb(),

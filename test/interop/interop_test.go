@@ -24,7 +24,7 @@ import (
 	"github.com/kvitto/kvitto/test/interop/model"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) { rig.Main(m, "kvitto-service") }
 
 const (
 	key     = "dummy-5e0c1b7a94d2f368"

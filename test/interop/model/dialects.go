@@ -4,15 +4,17 @@ import "fmt"
 
 // Each function here streams one answer in one vendor's form: the call, or if that is nil, Text.
 
-func anthropic(s stream, c *Call) {
+func anthropic(s stream, c *Call) { anthropicTurn(s, c, 1) }
+
+func anthropicTurn(s stream, c *Call, turn int) {
 	block, delta, stop := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": Text}, "end_turn"
 	if c != nil {
-		block = object{"type": "tool_use", "id": "toolu_1", "name": c.Tool, "input": object{}}
+		block = object{"type": "tool_use", "id": fmt.Sprint("toolu_", turn), "name": c.Tool, "input": object{}}
 		delta, stop = object{"type": "input_json_delta", "partial_json": string(c.Arguments)}, "tool_use"
 	}
 	usage := object{"input_tokens": 1, "output_tokens": 1}
 	s.event("message_start", object{"message": object{
-		"id": "msg_" + stop, "type": "message", "role": "assistant", "model": "mock", "content": []any{}, "usage": usage,
+		"id": fmt.Sprint("msg_", stop, turn), "type": "message", "role": "assistant", "model": "mock", "content": []any{}, "usage": usage,
 	}})
 	s.event("content_block_start", object{"index": 0, "content_block": block})
 	s.event("content_block_delta", object{"index": 0, "delta": delta})

@@ -1,0 +1,23 @@
+package mcptools
+
+import (
+	"context"
+	"errors"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// ServeStdio serves one client on standard input and output, until it goes or ctx ends. Then
+// it destroys the client's sandboxes and removes its snapshots.
+func ServeStdio(ctx context.Context, local *Local) error {
+	t := tools{local, ctx, receipt.AsError}
+	err := t.server(nil).Run(ctx, &mcp.StdioTransport{})
+	if ctx.Err() != nil {
+		err = nil
+	} else if err != nil {
+		err = receipt.Errorf("usage", "the client broke off: %w", err).WithHint(`an agent starts "kvitto mcp" and speaks to it; see docs/mcp.md`)
+	}
+	return errors.Join(err, local.close())
+}
