@@ -41,7 +41,7 @@ linters:
             - {pkg: github.com/kvitto/kvitto/sandbox, desc: *up}
         observe:
           list-mode: lax
-          files: ["${config-path}/observe/**", "!$test"]
+          files: ["${config-path}/observe/**", "${config-path}/internal/attempts/**", "!$test"]
           deny:
             - {pkg: github.com/kvitto/kvitto/profiles, desc: *up}
             - {pkg: github.com/kvitto/kvitto/enforce, desc: *up}

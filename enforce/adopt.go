@@ -16,13 +16,12 @@ import (
 // neither write nor use to get past a limit.
 type Adopted interface {
 	Cgroup
-	HeldCgroup
 	// FD returns its v2 directory, which stays open until Remove.
 	FD() int
 }
 
-// Adopt makes the cgroups of run id, and moves a sandbox's newly started init there. alive must
-// fail once pid is no longer that process's.
+// Adopt makes the cgroups of run id, moves a sandbox's newly started init there, and returns them.
+// alive must fail once pid is no longer that process's.
 func Adopt(id string, limits profiles.Limits, pid int, alive func() error) (Adopted, error) {
 	group, err := cgroup.Adopt(id, limits, pid, alive)
 	if err != nil {

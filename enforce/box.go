@@ -76,7 +76,8 @@ type Walls struct {
 	Listener int
 }
 
-// Raise starts the init, which builds and tests the walls and then waits.
+// Raise starts the init, which builds and tests the walls and then waits. It returns what was
+// confirmed, or an error if any wall was not.
 func (b *Box) Raise(c Command) (*Walls, error) {
 	if b.init == nil {
 		if err := b.Launch(c); err != nil {

@@ -25,8 +25,14 @@ type Cgroup interface {
 	Applies(key string) bool
 	// Hit says whether one of them has been reached, or nil if that is unknown.
 	Hit(key string) *bool
+	// Usage returns what the processes have consumed, and Read a gauge, or nil if it is unknown.
 	Usage() receipt.Usage
+	Read(Gauge) *uint64
 
+	// Divide has the memory limit kill one process at a time, and not the whole tree.
+	Divide() error
+	// Hold freezes it, and returns when every process has stopped.
+	Hold(within time.Duration) error
 	// Freeze freezes or thaws every process, and Kill sends each SIGKILL.
 	Freeze(frozen bool) error
 	Kill() error
@@ -39,8 +45,8 @@ type Cgroup interface {
 // cgroupLimits are the limits that only a cgroup can apply.
 var cgroupLimits = []string{"memory", "pids", "cpu"}
 
-// Prepare makes the cgroups of run id, which takes root or a delegated cgroup. The caller
-// must close the box.
+// Prepare makes the cgroups of run id, which takes root or a delegated cgroup, and returns a box
+// that the caller must close.
 func (p *Plan) Prepare(id string) (*Box, error) {
 	group, err := cgroup.Create(id, p.policy.Limits)
 	if err != nil {

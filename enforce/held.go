@@ -30,20 +30,9 @@ const (
 	Processes    = cgroup.Processes    // now, but for the init
 )
 
-// HeldCgroup is what a [Cgroup] must also be to hold many commands.
-type HeldCgroup interface {
-	// Read returns a gauge, or nil if it is unknown.
-	Read(Gauge) *uint64
-	// Divide has the memory limit kill one process at a time, and not the whole tree.
-	Divide() error
-	// Hold freezes it, and returns when every process has stopped.
-	Hold(within time.Duration) error
-}
-
 // Held is a box whose init starts any number of commands. It is safe for concurrent use.
 type Held struct {
 	box    *Box
-	group  HeldCgroup // nil without one
 	spawns *wire.Socket
 	spawn  *wire.Conn
 	// turn is taken to start a command, since the init has one mark at a time, and to freeze.
@@ -69,16 +58,14 @@ func (b *Box) prepareHeld(spec *inside.Spec) {
 	}
 }
 
-// Hold takes the place of [Box.Start] for a box that was raised with [Command.Held].
+// Hold takes the place of [Box.Start] for a box that was raised with [Command.Held], and returns
+// what runs its commands.
 func (b *Box) Hold() (*Held, error) {
 	h := &Held{box: b, turn: make(chan struct{}, 1), stopped: make(chan inside.News, 1), trees: map[uint32]*tree{}}
-	var fits bool
-	if h.group, fits = b.group.(HeldCgroup); fits {
-		if err := h.group.Divide(); err != nil {
+	if b.group != nil {
+		if err := b.group.Divide(); err != nil {
 			return nil, err
 		}
-	} else if b.group != nil {
-		return nil, receipt.Errorf("cgroup", "this kind of cgroup cannot hold a long-lived sandbox").WithHint("use another --mode")
 	}
 	if err := syscalls.Mark(b.init.pid, 0); err != nil {
 		return nil, receipt.Errorf("init", "cannot tell the sandbox's commands apart by their limit on file locks: %w", err).
@@ -130,10 +117,10 @@ func (h *Held) Ended() <-chan struct{} { return h.box.ended }
 
 // Read returns a gauge of the whole sandbox, or nil if it is unknown.
 func (h *Held) Read(gauge Gauge) *uint64 {
-	if h.group == nil {
+	if h.box.group == nil {
 		return nil
 	}
-	return h.group.Read(gauge)
+	return h.box.group.Read(gauge)
 }
 
 var errEnded = errors.New("the sandbox has ended")
@@ -173,8 +160,8 @@ func (h *Held) Freeze(ctx context.Context, around func(bool)) (thaw func(), err 
 		h.frozen.Store(false)
 		<-h.turn
 	})
-	if h.group != nil {
-		err = h.group.Hold(deathWait)
+	if h.box.group != nil {
+		err = h.box.group.Hold(deathWait)
 	} else {
 		err = h.stopAll(ctx)
 	}

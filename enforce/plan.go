@@ -39,15 +39,10 @@ type Plan struct {
 	layer  *inside.Layer // nil unless the workspace is under review
 }
 
-// NewPlan resolves the policy's paths with the user's rights. The command starts in dir
-// if that lies in the workspace.
-func NewPlan(policy *profiles.Policy, user *caller.User, workspace, dir string) (*Plan, error) {
-	return NewPlanOn(Image{}, policy, user, workspace, dir)
-}
-
-// NewPlanOn is [NewPlan] for a policy that may name an image. Only this makes a plan of such a
-// policy that can run.
-func NewPlanOn(image Image, policy *profiles.Policy, user *caller.User, workspace, dir string) (*Plan, error) {
+// NewPlan resolves the policy's paths with the user's rights, and returns the plan or why a run
+// would be refused. The command starts in dir if that lies in the workspace. If the policy names an
+// image, the plan can run only with that image; without, it can still be explained.
+func NewPlan(policy *profiles.Policy, image Image, user *caller.User, workspace, dir string) (*Plan, error) {
 	p := &Plan{image: image, policy: policy, user: user, onHost: map[string]bool{}}
 	err := user.Do(func() (err error) {
 		if p.view, err = view.Plan(policy, view.Host{Workspace: workspace, User: user, Image: image.Root}); err != nil {

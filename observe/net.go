@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/internal/probes"
+	"github.com/kvitto/kvitto/internal/spell"
 	"github.com/kvitto/kvitto/internal/syscalls"
-	"github.com/kvitto/kvitto/observe/internal/spell"
 	"github.com/kvitto/kvitto/receipt"
 )
 

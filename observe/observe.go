@@ -43,8 +43,8 @@ type Config struct {
 	CgroupFD int
 	// Buffer is the size of the ring in bytes, a power of two.
 	Buffer uint32
-	// Prepared, if set, is what [Prepare] returned for that size.
-	Prepared *Preparation
+	// Prepared, if set, is what [loader.Prepare] returned for that size.
+	Prepared *loader.Preparation
 	// Pause freezes the cgroup while the reader catches up.
 	Pause bool
 	// Explain is given each failed call and may set its Denied. For one in fs.deny it
@@ -86,20 +86,8 @@ type Observer struct {
 	reported [probes.ClassCount][probes.LossCount]uint64
 }
 
-// Supported returns why this host cannot observe, if that is plain before trying.
-func Supported() error { return loader.Supported() }
-
-// Forget frees what the probes hold for cgroups whose supervisor died.
-func Forget(cgroups []uint64) error { return loader.Forget(cgroups) }
-
-// Preparation is a head start for [Start]. It must be discarded if Start does not get it.
-type Preparation = loader.Preparation
-
-// Prepare begins to load the probes and to make a ring, and returns at once.
-func Prepare(buffer uint32) *Preparation { return loader.Prepare(buffer) }
-
-// Start attaches the probes to the cgroup. Journal and Explain may be set later, before
-// [Observer.Confirm].
+// Start attaches the probes to the cgroup, and returns an observer that the caller must close.
+// Journal and Explain may be set later, before [Observer.Confirm].
 func Start(c Config) (*Observer, error) {
 	settings := probes.Run{WakeAt: c.Buffer / 32, BrakeAt: c.Buffer / 8, ArgvMax: min(mostArgv, c.Buffer/8)}
 	if c.PromptExecs {
@@ -117,7 +105,7 @@ func Start(c Config) (*Observer, error) {
 		}
 	}
 	if c.Prepared == nil {
-		c.Prepared = Prepare(c.Buffer)
+		c.Prepared = loader.Prepare(c.Buffer)
 	}
 	run, err := c.Prepared.Attach(c.CgroupFD, settings)
 	if err != nil {
@@ -210,8 +198,8 @@ type Result struct {
 	Conduct *Conduct
 }
 
-// Finish drains the ring and gives the journal each class's total. The tree must be dead,
-// or else the caller must enter that as a gap.
+// Finish drains the ring, gives the journal each class's total, and returns what else it knows.
+// The tree must be dead, or else the caller must enter that as a gap.
 func (o *Observer) Finish() (result Result) {
 	if o.brake != nil {
 		result.Paused = o.brake.stop()

@@ -114,7 +114,8 @@ func (o *Observer) Count(seen map[receipt.Class]uint64) {
 	}
 }
 
-// Doubts tells if a foreign init has started a process that is not known to be under the filter.
+// Doubts returns a gap for each class if a foreign init has started a process that is not known
+// to be under the filter, and otherwise nil.
 func (o *Observer) Doubts() map[receipt.Class]receipt.Gap {
 	f := o.Foreign
 	if f == nil {

@@ -116,3 +116,12 @@ func sizeAtLeast(text string, least int64) (int64, error) {
 	}
 	return size, err
 }
+
+// ParseLimits returns the limits that are spelt as in [Limits.Requested], or a usage error.
+func ParseLimits(requested map[string]string) (Limits, error) {
+	values := map[string]any{}
+	for key, value := range requested {
+		values[key] = value
+	}
+	return resolveLimits(values)
+}

@@ -35,7 +35,7 @@ type Policy struct {
 	ownWorkspace  bool
 }
 
-// OwnWorkspace returns that field of the [Request].
+// OwnWorkspace reports whether the workspace is the sandbox's own, and no directory of the host's.
 func (p *Policy) OwnWorkspace() bool { return p.ownWorkspace }
 
 // AskedLimits returns the limits that this run asked for, by a flag or a profile that it

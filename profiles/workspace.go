@@ -34,8 +34,8 @@ type Proposal struct {
 	Rules []Rule
 }
 
-// Propose reads the workspace's kvitto.toml as if it were trusted. It ignores the
-// request's profiles and overrides.
+// Propose returns what the workspace's kvitto.toml would ask for if it were trusted, or an error
+// if there is none. It ignores the request's profiles and overrides.
 func Propose(req Request) (*Proposal, error) {
 	src, err := req.workspaceSource()
 	if err != nil {

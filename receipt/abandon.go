@@ -14,18 +14,11 @@ import (
 // ErrLive is returned for a record whose supervisor is still running.
 var ErrLive = errors.New("the run is still going")
 
-// Abandon closes the record in dir if its supervisor died: it cuts a torn last line,
-// recounts the journal and rewrites the receipt as [Abandoned]. It reports whether there
-// was anything to do.
-func Abandon(dir string) (bool, error) {
-	return abandon(dir, func(root *os.Root, r *Receipt) error {
-		_, err := writeReceipt(root, r)
-		return err
-	})
-}
-
-// Abandon is [Abandon] with a signature, which vouches for what was found on disk and not
-// for the time in which no supervisor guarded it.
+// Abandon closes the record in dir if its supervisor died: it cuts a torn last line, recounts the
+// journal, and rewrites and signs the receipt as [Abandoned]. The signature vouches for what was
+// found on disk, and not for the time in which no supervisor guarded it.
+//
+// It reports whether there was anything to do. While the supervisor lives, the error is [ErrLive].
 func (s *Signer) Abandon(dir string) (bool, error) { return abandon(dir, s.seal) }
 
 func abandon(dir string, write func(*os.Root, *Receipt) error) (bool, error) {

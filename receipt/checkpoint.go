@@ -24,14 +24,6 @@ const checkpointPredicate = "urn:kvitto:checkpoint:v1"
 // maxCheckpoint has room for every gap of every class, and for thousands of added hosts.
 const maxCheckpoint = 1 << 20
 
-const (
-	// Checkpointed is the verdict on a record that is as a trusted key signed it up to a checkpoint.
-	// Nothing is known of the time after.
-	Checkpointed Verdict = "checkpoint"
-	// AtCheckpoint is the phase of what [Checkpoint.View] returns. No file has it.
-	AtCheckpoint Phase = "checkpoint"
-)
-
 // Checkpoint is what a long-lived sandbox's record held when an exec ended. It says nothing of the
 // time after, and takes no number in a key's chain.
 type Checkpoint struct {

@@ -23,7 +23,7 @@ const (
 // Classes returns every class, in the order in which they are shown.
 func Classes() []Class { return []Class{Exec, FSWrite, FSDeny, FSRead, Net, Syscall, Egress} }
 
-// ParseClasses reads a comma-separated list of class names.
+// ParseClasses returns the classes of a comma-separated list, or a usage [*Error] for an unknown name.
 func ParseClasses(list string) ([]Class, error) {
 	var classes []Class
 	for name := range strings.SplitSeq(list, ",") {

@@ -30,6 +30,7 @@ func (e *Error) WithHint(format string, args ...any) *Error {
 	return e
 }
 
+// Error returns the message, without the hint.
 func (e *Error) Error() string { return e.Message }
 
 // Unwrap returns the error that the message was made from.

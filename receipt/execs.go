@@ -18,12 +18,6 @@ const (
 	CheckpointFile = "checkpoint.sigstore.json"
 )
 
-// Destroyed is the outcome of a long-lived sandbox, which has no command of its own.
-const Destroyed OutcomeKind = "destroyed"
-
-// StoppedByTTL says that a long-lived sandbox had outlived its time.
-const StoppedByTTL StopCause = "ttl"
-
 // Sandbox sums up the execs of a long-lived sandbox.
 type Sandbox struct {
 	// Execs is how many have ended, Failed how many did not exit with 0, and WithGaps how many

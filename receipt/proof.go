@@ -64,7 +64,8 @@ func (r *Record) Prove(seq uint64) ([]byte, error) {
 	return inert.JSON(data), err
 }
 
-// ReadProof reads what [Record.Prove] returned. It checks the form, not the truth.
+// ReadProof returns the proof in a file from [Record.Prove]. It checks the form, not the truth.
+// The error's code is [Unreadable].
 func ReadProof(in io.Reader) (*Proof, error) {
 	data, err := io.ReadAll(io.LimitReader(in, maxProof+1))
 	if err != nil {
@@ -89,7 +90,8 @@ func ReadProof(in io.Reader) (*Proof, error) {
 	return p, nil
 }
 
-// Verify checks the receipt's signature, and the event against the journal's root.
+// Verify checks the receipt's signature, and the event against the journal's root, and returns
+// the verdict.
 func (p *Proof) Verify(trusted []*ecdsa.PublicKey) Verification {
 	r := &Record{Receipt: p.Receipt, raw: p.file.Receipt}
 	var excluded *Error

@@ -29,7 +29,8 @@ type Record struct {
 	archived bool
 }
 
-// Open reads the receipt of the record at path: a directory, or a zip archive of its files.
+// Open returns the record at path, a directory or a zip archive of its files, with its receipt
+// read. It holds nothing open. The error is an [*Error] with the code "unreadable".
 func Open(path string) (_ *Record, err error) {
 	r := &Record{Path: path}
 	if info, err := os.Stat(path); err == nil {

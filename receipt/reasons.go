@@ -123,7 +123,7 @@ var reasons = map[Reason]struct {
 // Reasons returns every reason, sorted.
 func Reasons() []Reason { return slices.Sorted(maps.Keys(reasons)) }
 
-// Explain returns the zero Explanation for a reason that this version does not know.
+// Explain returns the reason's meaning and remedy, which are empty if this version does not know it.
 func (r Reason) Explain() Explanation { return reasons[r].Explanation }
 
 // Loses reports whether the count of such a gap is part of [Coverage.Lost].
@@ -218,5 +218,5 @@ var blindSpots = map[BlindSpot]Explanation{
 // BlindSpots returns every blind spot, sorted.
 func BlindSpots() []BlindSpot { return slices.Sorted(maps.Keys(blindSpots)) }
 
-// Explain returns the zero Explanation for a blind spot that this version does not know.
+// Explain returns the blind spot's meaning and remedy, which are empty if this version does not know it.
 func (b BlindSpot) Explain() Explanation { return blindSpots[b] }

@@ -3,7 +3,9 @@
 // A record is a directory. Its receipt.json says what was run, under which walls, how it
 // ended and, class by class, whether anything was missed. Its journal.jsonl holds one
 // [Event] a line, and its policy.json what was asked for. [Open] reads a record and
-// [Record.Verify] checks it; [Create] starts one and [Writer.Sign] seals it.
+// [Record.Verify] checks it. A program that only reads records needs none of [Writer],
+// [Journal], [ExecLog] and [Signer], with which a supervisor makes one: [Create] starts it and
+// [Writer.Sign] seals it.
 //
 // Unknown is nil, never zero or false. Strings hold the exact bytes that the command
 // used, which need not be UTF-8 and are not safe to print as they are.
@@ -67,12 +69,15 @@ type Receipt struct {
 // Phase says how far the record got.
 type Phase string
 
-// The phases. Only a settled record can have a complete class.
+// The phases. Of those that a file can have, only Settled allows a complete class.
 const (
 	Running   Phase = "running"   // the supervisor has not finished with it
 	Settled   Phase = "settled"   // the run is over and accounted for
 	Refused   Phase = "refused"   // a protection could not be applied; nothing ran
 	Abandoned Phase = "abandoned" // the supervisor died
+
+	// AtCheckpoint is the phase of what [Checkpoint.View] returns. No file has it.
+	AtCheckpoint Phase = "checkpoint"
 )
 
 // Containment says what stood between the command and the host.
@@ -159,6 +164,7 @@ const (
 	ExecError      OutcomeKind = "exec_error"
 	NeverStarted   OutcomeKind = "not_started"
 	UnknownOutcome OutcomeKind = "unknown"
+	Destroyed      OutcomeKind = "destroyed" // a long-lived sandbox, which has no command of its own
 )
 
 // StopCause is why kvitto ended a run.
@@ -171,6 +177,7 @@ const (
 	StoppedByEvidence StopCause = "evidence_lost"
 	StoppedBySignal   StopCause = "signal"
 	StoppedByRule     StopCause = "rule"
+	StoppedByTTL      StopCause = "ttl" // a long-lived sandbox had outlived its time
 )
 
 // Lifetime says whether the kernel confirmed that no process of the run is left.

@@ -32,6 +32,10 @@ const (
 	Incomplete Verdict = "incomplete" // it is unfinished or unsigned, or one of its files is missing
 	Untrusted  Verdict = "untrusted"  // it holds together, but no trusted key signed it
 	Verified   Verdict = "verified"   // it is as a trusted key signed it; it may still have gaps
+
+	// Checkpointed is what [Record.VerifyCheckpoint] gives in place of Verified: the record is as a
+	// trusted key signed it up to a checkpoint. Nothing is known of the time after.
+	Checkpointed Verdict = "checkpoint"
 )
 
 // Verification is a verdict with its grounds.

@@ -3,9 +3,9 @@
 package sandbox
 
 import (
+	"github.com/kvitto/kvitto/internal/attempts"
 	"github.com/kvitto/kvitto/internal/gateway"
 	"github.com/kvitto/kvitto/observe"
-	"github.com/kvitto/kvitto/observe/attempts"
 	"github.com/kvitto/kvitto/receipt"
 )
 

@@ -17,13 +17,25 @@ import (
 	"github.com/kvitto/kvitto/sandbox/internal/copier"
 )
 
-// Copier is the program that the record names for each copy. It is run inside as an exec, with
+// copierPath is the program that the record names for each copy. It is run inside as an exec, with
 // "in" or "out" and the path, so it can reach no more than a command and is journaled like one.
-const Copier = "/run/kvitto/" + copierName
+const copierPath = "/run/kvitto/" + copierName
 
-// Copied is what a copy has done: its Files and Bytes, how many paths it Skipped, and in
-// LeftOut the first of those, each with its Path and Why.
-type Copied = copier.Tally
+// Copied is what a copy has done.
+type Copied struct {
+	// Files counts regular files and links, and Bytes what the former hold.
+	Files int   `json:"files"`
+	Bytes int64 `json:"bytes"`
+	// Skipped counts what was left out of a tree, and LeftOut lists the first of it.
+	Skipped int       `json:"skipped"`
+	LeftOut []LeftOut `json:"left_out"`
+}
+
+// LeftOut is a path in a tree that was not copied.
+type LeftOut struct {
+	Path string `json:"path"`
+	Why  string `json:"why"`
+}
 
 // ReadFile copies the content of a regular file in the sandbox to a writer. Here and in the
 // other copies a relative path inside starts at the workspace.
@@ -46,23 +58,28 @@ func (s *Sandbox) WriteFile(ctx context.Context, path string, from io.Reader, mo
 //
 // A path of the host's is refused if it leads through a link that the sandbox could have made.
 func (s *Sandbox) CopyIn(ctx context.Context, from, to string) (*Copied, error) {
-	return s.copyTree(ctx, "in", to, from, func(in *copier.Inside) (Copied, error) { return in.CopyIn(ctx, from, to, s.info.Writable) })
+	return s.copyTree(ctx, "in", to, from, func(in *copier.Inside) (copier.Tally, error) { return in.CopyIn(ctx, from, to, s.info.Writable) })
 }
 
 // CopyOut is [Sandbox.CopyIn] the other way. It never writes through a link at or below to, and
 // leaves out the links that could lead out of the tree.
 func (s *Sandbox) CopyOut(ctx context.Context, from, to string) (*Copied, error) {
-	return s.copyTree(ctx, "out", from, to, func(in *copier.Inside) (Copied, error) { return in.CopyOut(ctx, from, to, s.info.Writable) })
+	return s.copyTree(ctx, "out", from, to, func(in *copier.Inside) (copier.Tally, error) { return in.CopyOut(ctx, from, to, s.info.Writable) })
 }
 
-func (s *Sandbox) copyTree(ctx context.Context, direction, inside, onHost string, do func(*copier.Inside) (Copied, error)) (*Copied, error) {
-	var done Copied
+func (s *Sandbox) copyTree(ctx context.Context, direction, inside, onHost string, do func(*copier.Inside) (copier.Tally, error)) (*Copied, error) {
 	if err := checkPath(onHost); err != nil {
-		return &done, err
+		return &Copied{}, err
 	}
-	return &done, s.withCopier(ctx, direction, inside, func(in *copier.Inside) error {
-		return s.user.Do(func() (err error) { done, err = do(in); return err })
+	var tally copier.Tally
+	err := s.withCopier(ctx, direction, inside, func(in *copier.Inside) error {
+		return s.user.Do(func() (err error) { tally, err = do(in); return err })
 	})
+	done := &Copied{Files: tally.Files, Bytes: tally.Bytes, Skipped: tally.Skipped, LeftOut: []LeftOut{}}
+	for _, left := range tally.LeftOut {
+		done.LeftOut = append(done.LeftOut, LeftOut(left))
+	}
+	return done, err
 }
 
 func checkPath(path string) error {
@@ -87,7 +104,7 @@ func (s *Sandbox) withCopier(ctx context.Context, direction, path string, use fu
 	ended := make(chan error, 1)
 	go func() {
 		var err error
-		result, err = s.Exec(ctx, Exec{Argv: []string{Copier, direction, path}, Stdin: theirs})
+		result, err = s.Exec(ctx, Exec{Argv: []string{copierPath, direction, path}, Stdin: theirs})
 		_, _ = ours.Close(), theirs.Close()
 		ended <- err
 	}()

@@ -115,10 +115,10 @@ type ExecResult struct {
 	Denials []receipt.Event `json:"denials"`
 }
 
-// Info describes the sandbox.
+// Info returns what was known when the sandbox was made. It asks the keeper nothing.
 func (s *Sandbox) Info() Info { return s.info }
 
-// Stats asks the kernel what the sandbox uses.
+// Stats returns what the sandbox uses now, by the kernel's counters.
 func (s *Sandbox) Stats(ctx context.Context) (*Stats, error) {
 	answer, err := s.ask(ctx, request{Op: opStats})
 	return answer.Stats, err

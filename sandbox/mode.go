@@ -4,7 +4,7 @@ package sandbox
 
 import (
 	"github.com/kvitto/kvitto/enforce"
-	"github.com/kvitto/kvitto/observe"
+	"github.com/kvitto/kvitto/loader"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -42,7 +42,7 @@ func (r *run) chooseMode() error {
 	if len(r.kernelClasses()) == 0 || r.Mode == UserMode {
 		return nil
 	}
-	return observe.Supported()
+	return loader.Supported()
 }
 
 // prepareBox makes the cgroups, if the mode has any.

@@ -29,8 +29,8 @@ type Preview struct {
 	unmade []string // kvitto's own paths that the run would make, and then hide
 }
 
-// Explain resolves the policy of a run as [Run] does. It needs no command and no root, and
-// changes nothing. Its errors are of type [*receipt.Error].
+// Explain resolves the policy as [Run] does, and returns what the run would get. It needs no command
+// and no root, and changes nothing. Its errors are of type [*receipt.Error].
 func Explain(c Config) (_ *Preview, err error) {
 	r := &run{Config: c}
 	if r.user, err = caller.Current(); err != nil {
@@ -50,7 +50,7 @@ func Explain(c Config) (_ *Preview, err error) {
 }
 
 func (p *Preview) layOut(r *run) (err error) {
-	if p.plan, err = enforce.NewPlan(r.policy, r.runsAs(), r.Workspace, r.Workspace); err != nil {
+	if p.plan, err = enforce.NewPlan(r.policy, enforce.Image{}, r.runsAs(), r.Workspace, r.Workspace); err != nil {
 		return err
 	}
 	p.Caveats = p.plan.Caveats()
@@ -71,8 +71,10 @@ func (p *Preview) layOut(r *run) (err error) {
 	return nil
 }
 
-// Access says what the command could do with an absolute path of the host, as
-// [enforce.Plan.Access] does. Where the run would be refused, that is "none".
+// Access says what the command could do with an absolute path of the host: "write", "read",
+// "none", or find something else there that is "private" to the run, "kept" between runs or the
+// "image"'s. Where the run would be refused, that is "none". rule is what a denied event would
+// name, and source the grant or pattern that decides.
 func (p *Preview) Access(path string) (access, rule, source string) {
 	if p.Refusal != nil {
 		return "none", "", ""
@@ -93,6 +95,6 @@ func (p *Preview) Grantable(path string, write bool) bool {
 	if write {
 		wider.FS.Write = wider.FS.Read
 	}
-	_, err := enforce.NewPlan(&wider, p.user, p.Workspace, p.Workspace)
+	_, err := enforce.NewPlan(&wider, enforce.Image{}, p.user, p.Workspace, p.Workspace)
 	return err == nil
 }

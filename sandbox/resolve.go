@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/enforce"
+	"github.com/kvitto/kvitto/internal/attempts"
 	"github.com/kvitto/kvitto/internal/attest"
 	"github.com/kvitto/kvitto/internal/caller"
 	"github.com/kvitto/kvitto/internal/changes"
@@ -27,8 +28,8 @@ import (
 	"github.com/kvitto/kvitto/internal/tracing"
 	"github.com/kvitto/kvitto/internal/tripwire"
 	"github.com/kvitto/kvitto/internal/version"
+	"github.com/kvitto/kvitto/loader"
 	"github.com/kvitto/kvitto/observe"
-	"github.com/kvitto/kvitto/observe/attempts"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -57,7 +58,7 @@ type run struct {
 	obeyed   *tripwire.Obeyed
 	ahead    *headStart // nil once it has been caught up with
 	box      *enforce.Box
-	probes   *observe.Preparation // nil unless this process observes with eBPF
+	probes   *loader.Preparation // nil unless this process observes with eBPF
 	observer *observe.Observer
 	attempts *attempts.Observer // in its place in user mode
 	recorder *recorder.Session  // nil in the other modes
@@ -102,7 +103,7 @@ func resolve(ctx context.Context, c Config, early func(*run)) (_ *run, err error
 		return nil, err
 	}
 	if r.Mode == RootMode && len(r.kernelClasses()) > 0 {
-		r.probes = observe.Prepare(uint32(r.policy.Observe.Buffer))
+		r.probes = loader.Prepare(uint32(r.policy.Observe.Buffer))
 	}
 	if early != nil {
 		early(r)
@@ -129,7 +130,7 @@ func resolve(ctx context.Context, c Config, early func(*run)) (_ *run, err error
 
 func (r *run) resolvePlan() (err error) {
 	cwd, _ := os.Getwd() // if it is gone, the command starts at the top of the workspace
-	if r.plan, err = enforce.NewPlanOn(r.root(), r.policy, r.runsAs(), r.Workspace, cwd); err != nil {
+	if r.plan, err = enforce.NewPlan(r.policy, r.root(), r.runsAs(), r.Workspace, cwd); err != nil {
 		return err
 	}
 	if err := r.checkReview(); err != nil {

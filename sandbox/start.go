@@ -8,6 +8,7 @@ import (
 
 	"github.com/kvitto/kvitto/enforce"
 	"github.com/kvitto/kvitto/internal/tripwire"
+	"github.com/kvitto/kvitto/loader"
 	"github.com/kvitto/kvitto/observe"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
@@ -20,7 +21,7 @@ func FreeLeftovers() ([]string, error) {
 	if !enforce.Privileged() {
 		return paths, err
 	}
-	return paths, errors.Join(err, observe.Forget(ids))
+	return paths, errors.Join(err, loader.Forget(ids))
 }
 
 // prepare clears up after crashed runs, notes the workspace and makes the cgroups.

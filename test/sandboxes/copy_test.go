@@ -52,7 +52,7 @@ func TestATreeComesBackAsItWentInAndIsJournaled(t *testing.T) {
 		r := b.destroy()
 		for _, e := range r.Events(receipt.FSWrite) {
 			if e.Path == "/workspace/new/dir/f" && !slices.ContainsFunc(r.Events(receipt.Exec), func(run receipt.Event) bool {
-				return run.ExecID == e.ExecID && slices.Equal(run.Argv, []string{sandbox.Copier, "in", "new/dir/f"})
+				return run.ExecID == e.ExecID && slices.Equal(run.Argv, []string{"/run/kvitto/cp", "in", "new/dir/f"})
 			}) {
 				h.Errorf("%+v is not tied to its copy", e)
 			}

@@ -21,7 +21,7 @@ import (
 	"github.com/kvitto/kvitto/enforce"
 	"github.com/kvitto/kvitto/internal/recorder/wire"
 	"github.com/kvitto/kvitto/internal/state"
-	"github.com/kvitto/kvitto/observe"
+	"github.com/kvitto/kvitto/loader"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -127,5 +127,5 @@ func supported() error {
 		return receipt.Errorf("host", "this kernel does not keep seccomp filters, so the recorder could not check them").
 			WithHint("use a kernel built with CONFIG_CHECKPOINT_RESTORE, as distributions' are")
 	}
-	return observe.Supported()
+	return loader.Supported()
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kvitto/kvitto/enforce"
 	"github.com/kvitto/kvitto/internal/recorder/wire"
+	"github.com/kvitto/kvitto/loader"
 	"github.com/kvitto/kvitto/observe"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
@@ -49,7 +50,7 @@ type tree struct {
 func (s *session) admit(pidfd *os.File) error {
 	// What an earlier recorder left when it died. "kvitto gc" says why if it cannot be freed.
 	_, dead, _ := enforce.FreeLeftovers()
-	_ = observe.Forget(dead)
+	_ = loader.Forget(dead)
 	t, err := s.adopt(pidfd)
 	if err != nil {
 		return err

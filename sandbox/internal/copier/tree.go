@@ -24,17 +24,17 @@ const (
 // Tally is what a copy has done.
 type Tally struct {
 	// Files counts regular files and links, and Bytes what the former hold.
-	Files int   `json:"files"`
-	Bytes int64 `json:"bytes"`
+	Files int
+	Bytes int64
 	// Skipped counts what was left out of a tree, and LeftOut lists the first of it.
-	Skipped int       `json:"skipped"`
-	LeftOut []LeftOut `json:"left_out"`
+	Skipped int
+	LeftOut []LeftOut
 }
 
 // LeftOut is a path in a tree that was not copied.
 type LeftOut struct {
-	Path string `json:"path"`
-	Why  string `json:"why"`
+	Path string
+	Why  string
 }
 
 // walk is one copy of a file or a tree.
