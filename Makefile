@@ -46,8 +46,8 @@ test: test-programs
 	$(SAY_SUDO)
 	go test $(TESTFLAGS) $(UNPRIVILEGED)
 	$(ROOT_TEST) $(TESTFLAGS) $(NEED_ROOT)
-	$(ROOT_TEST) $(TESTFLAGS) -short ./test/kernel -mode user
-	$(ROOT_TEST) $(TESTFLAGS) ./test/kernel -short -mode recorder
+	$(ROOT_TEST) $(TESTFLAGS) ./test/kernel ./test/sandboxes -short -mode user
+	$(ROOT_TEST) $(TESTFLAGS) ./test/kernel ./test/sandboxes -short -mode recorder
 	$(ROOT_TEST) $(TESTFLAGS) ./test/gateway -run 'Witnesses|KernelDidNotShow|OnlyTheAllowedPort|ItsHostAlone|LastLookups' -mode recorder
 
 # STRESS=-short does a tenth of the work.
