@@ -1,0 +1,3 @@
+#!/bin/sh
+sed -i s/answer/result/ src/main.c
+echo renamed >NOTES

@@ -1,0 +1,1 @@
+open("report.xml", "w").write("<testsuite/>\n")
