@@ -47,6 +47,20 @@ func TestHidingWinsOverAGrantInsideIt(t *testing.T) {
 	h.Run("--hide", h.Workspace, "true").Refused("hides the workspace itself")
 }
 
+func TestAHiddenLinkKeepsNoDirectoryFromBeingSearched(t *testing.T) {
+	h := rig.New(t)
+	// Whichever is listed first, its link leads into the other.
+	for dir, other := range map[string]string{"a": "b", "b": "a"} {
+		h.Write(dir+"/.env", "secret")
+		h.Write(dir+"/target", "secret")
+		h.Must(os.Symlink("../"+other+"/target", h.Path(dir+"/key")))
+	}
+	r := h.Sh("grep -r secret . 2>/dev/null; echo listed=$(ls */.env */target | wc -l)", "--hide", "*/key", "--hide", ".env").OK().Prints("listed=4")
+	if strings.Contains(r.Stdout, "secret") {
+		t.Errorf("these can be read:\n%s", r.Stdout)
+	}
+}
+
 func TestManyHiddenFiles(t *testing.T) {
 	h, n := rig.New(t), size(5000, 300)
 	for i := range n {

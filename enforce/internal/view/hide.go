@@ -130,8 +130,9 @@ func (p *planner) search(dir string) {
 	}
 	for _, entry := range entries {
 		path := dir + "/" + entry.Name()
-		if _, planned := p.entries[path]; planned {
-			continue // it has a turn of its own
+		// What was planned has a turn of its own. What has since been pinned above a link's target has none.
+		if e, planned := p.entries[path]; planned && (e.Kind != Bind || e.Guard != Hidden) {
+			continue
 		}
 		if h := p.match(path, entry.IsDir()); h != nil {
 			p.hideTarget(path, entry, h)
