@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/kvitto/kvitto/internal/cli"
+	served "github.com/kvitto/kvitto/internal/service/verbs"
 	"github.com/kvitto/kvitto/internal/sibling"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -24,6 +25,7 @@ func verbs() []cli.Verb {
 	return []cli.Verb{
 		sibling.Spans(spans),
 		sibling.Fleet(fleetAction),
+		served.Serve(serve),
 		cli.Version(sibling.Name),
 	}
 }

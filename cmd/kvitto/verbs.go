@@ -2,6 +2,7 @@ package main
 
 import (
 	"github.com/kvitto/kvitto/internal/cli"
+	served "github.com/kvitto/kvitto/internal/service/verbs"
 	"github.com/kvitto/kvitto/internal/sibling"
 )
 
@@ -11,6 +12,8 @@ func verbs() []cli.Verb {
 		runVerb(),
 		agentVerb(),
 		sandboxVerb(),
+		sibling.HandOverWithRoot(served.Serve(nil)),
+		served.APIKey(),
 		allowVerb(),
 		diffVerb(),
 		applyVerb(),

@@ -1,0 +1,177 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/kvitto/kvitto/enforce"
+	"github.com/kvitto/kvitto/internal/service/api"
+	"github.com/kvitto/kvitto/internal/service/broker"
+	"github.com/kvitto/kvitto/internal/service/listen"
+	"github.com/kvitto/kvitto/internal/service/place"
+	served "github.com/kvitto/kvitto/internal/service/verbs"
+	"github.com/kvitto/kvitto/internal/tracing"
+	"github.com/kvitto/kvitto/internal/units"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+func serve(f *served.ServeFlags) error {
+	grace, err := durationFlag("grace", f.Grace)
+	if err != nil {
+		return err
+	}
+	config, err := brokerConfig(f)
+	if err != nil {
+		return err
+	}
+	lock, err := config.Place.Lock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	b, err := broker.New(config)
+	if err != nil {
+		return err
+	}
+	l, err := listen.Open(listen.Config{
+		Address: cmp.Or(f.Listen, "unix:"+b.Place.Path("api.sock")), Certificate: f.TLSCert, Key: f.TLSKey, User: b.Place.User,
+	})
+	if err != nil {
+		return err
+	}
+	draining, stopping := obeySignals(l, grace, b.Log)
+	b.Log.Info("listening", "url", l.URL, "state", b.Place.Dirs.State, "ceiling", b.Ceiling(), "quotas", b.Quotas)
+	if b.UIDs == nil {
+		b.Log.Warn("every agent's sandboxes run as this user, so only the sandbox's walls keep them from each other and from the keys", "uid", os.Geteuid())
+	}
+	if b.Ceiling().Limits["memory"] == "" {
+		b.Log.Warn("sandboxes have no memory limit, so the quota of memory does not hold")
+	}
+	restore, err := logStderr(b.Log)
+	if err != nil {
+		return err
+	}
+	defer restore()
+	go b.Watch(draining)
+	go b.Deliver(draining)
+	defer b.Log.Info("stopped")
+	return api.Serve(draining, stopping, l, b)
+}
+
+func durationFlag(name, text string) (time.Duration, error) {
+	d, err := units.ParseDuration(text)
+	if err != nil {
+		return 0, receipt.Errorf("usage", "--%s: %w", name, err).WithHint("for example: --%s 10m", name)
+	}
+	return d, nil
+}
+
+func brokerConfig(f *served.ServeFlags) (c broker.Config, err error) {
+	c = broker.Config{Images: f.Images, Log: slog.New(slog.NewJSONHandler(os.Stderr, nil))}
+	if c.Place, err = place.Current(); err != nil {
+		return c, err
+	}
+	if c.TTL, err = durationFlag("ttl", f.TTL); err != nil {
+		return c, err
+	}
+	if c.Quotas, err = broker.ParseQuotas(f.Quotas); err != nil {
+		return c, err
+	}
+	if c.Sandbox, err = f.Policy.Resolve(nil); err != nil {
+		return c, err
+	}
+	if strings.HasPrefix(c.Sandbox.Key, "env:") || strings.HasPrefix(c.Sandbox.Key, "fd:") {
+		return c, receipt.Errorf("usage", "a server's signing key must be a file, which each sandbox's keeper reads").WithHint(`"kvitto keygen" makes one`)
+	}
+	if c.UIDs, err = chooseUIDs(f); err != nil {
+		return c, err
+	}
+	if c.Spans, err = tracing.Wanted(os.Getenv); err != nil {
+		return c, err
+	}
+	c.Keeper, err = lightProgram()
+	return c, err
+}
+
+// chooseUIDs gives up a uid for each agent only when it cannot be had and the operator agrees.
+func chooseUIDs(f *served.ServeFlags) (*broker.UIDs, error) {
+	switch privileged := enforce.Privileged(); {
+	case privileged && f.SharedUID:
+		return nil, receipt.Errorf("usage", "--shared-uid is for a server that is not root").WithHint("drop it: each agent then gets a uid of its own")
+	case privileged:
+		return broker.ParseUIDs(cmp.Or(f.UIDs, served.DefaultUIDs))
+	case os.Geteuid() == 0:
+		return nil, receipt.Errorf("privileges", "this root is not the host's own, and sandboxes would run as it").
+			WithHint("run the server outside the container, or as another user with --shared-uid")
+	case !f.SharedUID || f.UIDs != "":
+		return nil, receipt.Errorf("privileges", "only root can give each agent a uid of its own").
+			WithHint(`use "sudo kvitto serve", or accept with --shared-uid, and no --uids, that all sandboxes run as you`)
+	}
+	return nil, nil
+}
+
+// lightProgram returns the kvitto beside this program. As a keeper it starts faster and holds less memory.
+func lightProgram() (string, error) {
+	self, err := os.Executable()
+	path := filepath.Join(filepath.Dir(self), "kvitto")
+	if err == nil {
+		_, err = os.Stat(path)
+	}
+	if err != nil {
+		return "", receipt.Errorf("host", "this needs kvitto beside kvitto-service: %w", err).WithHint(`"sudo make install" installs them side by side`)
+	}
+	return path, nil
+}
+
+// logStderr keeps the log JSON: package sandbox prints what a keeper has to say of a delivery.
+func logStderr(log *slog.Logger) (restore func(), err error) {
+	said, to, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		for lines := bufio.NewScanner(said); lines.Scan(); {
+			log.Warn("a keeper says", "text", lines.Text())
+		}
+		said.Close() // so that no writer waits
+	}()
+	stderr := os.Stderr
+	os.Stderr = to
+	return func() { os.Stderr = stderr; to.Close() }, nil
+}
+
+// obeySignals ends draining at the first request to stop, and stopping at the second or after the grace.
+func obeySignals(l *listen.Listener, grace time.Duration, log *slog.Logger) (draining, stopping context.Context) {
+	draining, drain := context.WithCancel(context.Background())
+	stopping, stop := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	// SIGPIPE would end the server when the reader of its log does.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	go func() {
+		for s := range signals {
+			switch {
+			case s == syscall.SIGHUP:
+				if err := l.Reload(); err != nil {
+					log.Error("the old certificate stays", "error", err)
+				} else {
+					log.Info("reloaded")
+				}
+			case draining.Err() == nil:
+				drain()
+				time.AfterFunc(grace, stop)
+			default:
+				stop()
+			}
+		}
+	}()
+	return draining, stopping
+}
