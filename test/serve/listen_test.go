@@ -1,0 +1,92 @@
+//go:build linux
+
+package serve
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"net"
+	"net/http"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/kvitto/kvitto/test/internal/rig"
+	"github.com/kvitto/kvitto/test/internal/served"
+)
+
+// certify writes a new pair to tls.pem, and returns what trusts it alone.
+func certify(h *rig.Host) *tls.Config {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	h.Must(err)
+	form := &x509.Certificate{NotAfter: time.Now().Add(24 * time.Hour), IPAddresses: []net.IP{{127, 0, 0, 1}}}
+	certificate, err := x509.CreateCertificate(rand.Reader, form, form, key.Public(), key)
+	h.Must(err)
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	h.Must(err)
+	text := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
+	h.Write("tls.pem", string(text)+string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})))
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(text)
+	return &tls.Config{RootCAs: roots}
+}
+
+func TestTLSIsServedAndReloaded(t *testing.T) {
+	h := rig.New(t)
+	trust := certify(h)
+	s := served.Start(h, "--listen=127.0.0.1:0", "--tls-cert=tls.pem", "--tls-key=tls.pem")
+	token := s.Key("a")
+	trusting := func(trust *tls.Config) *served.Client {
+		c := s.With(token)
+		c.HTTP.Transport.(*http.Transport).TLSClientConfig = trust
+		return c
+	}
+	c, nap := trusting(trust), uniqueNap()
+	e := c.Exec(c.Create(nil), script("exec sleep "+nap))
+	s.Eventually("it sleeps", func() bool { return processes(nap) == 1 })
+	e.Body.Close()
+	s.Eventually("it ends with its client", func() bool { return processes(nap) == 0 })
+
+	h.Write("tls.pem", "half written")
+	s.Must(s.Cmd.Process.Signal(syscall.SIGHUP))
+	s.Eventually("it complains", func() bool { return len(s.Entries("the old certificate stays")) == 1 })
+	trusting(trust).Do("GET /healthz", nil).Is(200)
+	trust = certify(h)
+	s.Must(s.Cmd.Process.Signal(syscall.SIGHUP))
+	s.Eventually("it reloads", func() bool { return len(s.Entries("reloaded")) == 1 })
+	trusting(trust).Do("GET /healthz", nil).Is(200)
+}
+
+func TestAServerThatWouldBeUnsafeDoesNotStart(t *testing.T) {
+	h := rig.New(t)
+	h.Write("open.toml", "[net]\nmode = 'host'")
+	h.Write("publish.toml", "[net]\npublish = [8080]")
+	h.Write("precious", "text")
+	refused := func(want string, flags ...string) {
+		t.Helper()
+		if out, code := h.Verb(append([]string{"serve"}, flags...)...); code != 2 || !strings.Contains(out, want) || !strings.Contains(out, "hint: ") {
+			t.Errorf("%v: exit code %d: %s", flags, code, out)
+		}
+	}
+	for flag, want := range map[string]string{
+		"--listen=:0": "in the clear", "--listen=[::]:0": "in the clear", "--listen=7420": "neither", "--listen=unix:precious": "in use",
+		"--tls-key=precious": "certificate", "--profile=./open.toml": "host's network", "--profile=./publish.toml": "publish",
+		"--limit=memory=none": "memory limit", "--limit=disk=none": "disk limit", "--quota=memory=1GiB": "quota", "--quota=cows=1": "no quota",
+		"--quota=rate=0": "positive", "--uids=0-100000": "not a range", "--shared-uid": "not root", "--key=env:KEY": "a file",
+		"--key=missing.key": "missing.key", "--ttl=soon": "--ttl", "--ro=/no/such": "/no/such", "--label=no value": "KEY=VALUE",
+	} {
+		refused(want, flag)
+	}
+	equal(t, "the file in the socket's way", h.Read("precious"), "text")
+
+	s := served.Start(h)
+	s.Agent("a").Create(nil)
+	refused("another server", "--listen=127.0.0.1:0")
+	s.Stop(syscall.SIGTERM)
+	refused("lies outside", "--uids=1800000000-1800000009")
+}
