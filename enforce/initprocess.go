@@ -17,6 +17,7 @@ import (
 	"github.com/kvitto/kvitto/enforce/internal/inside"
 	"github.com/kvitto/kvitto/enforce/internal/stdio"
 	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/descriptor"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -105,7 +106,7 @@ func (p *initProcess) start(attr *syscall.SysProcAttr, group *cgroup.Group, stre
 	defer unix.Close(pair[1])
 	var files []uintptr
 	for _, f := range streams.Files {
-		files = append(files, uintptr(stdio.Descriptor(f)))
+		files = append(files, uintptr(descriptor.Of(f)))
 	}
 	files = append(files, uintptr(pair[1]))
 	if group != nil {

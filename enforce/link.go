@@ -4,7 +4,6 @@ package enforce
 
 import (
 	"encoding/binary"
-	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/enforce/internal/inside"
+	"github.com/kvitto/kvitto/internal/descriptor"
 )
 
 // Link is a sandbox's only way out: a wire to an empty network namespace, in which every
@@ -30,13 +30,11 @@ func openLink(init *initProcess, fd int) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	file := os.NewFile(uintptr(fd), "link")
-	defer file.Close()
-	conn, err := net.FileConn(file)
+	conn, err := descriptor.Conn(os.NewFile(uintptr(fd), "link"))
 	if err != nil {
 		return nil, err
 	}
-	return &Link{control: conn.(*net.UnixConn)}, nil
+	return &Link{control: conn}, nil
 }
 
 // IsNear reports whether an address is the sandbox's own end of the link.
@@ -72,14 +70,8 @@ func (l *Link) ask(request inside.LinkRequest) (fd int, err error) {
 	case errno[0] != 0:
 		return -1, unix.Errno(errno[0])
 	}
-	// With no descriptor free, the kernel drops the one that was sent.
-	messages, err := unix.ParseSocketControlMessage(rights[:size])
-	if err != nil || len(messages) != 1 {
-		return -1, errors.Join(err, unix.EMFILE)
+	if fds := descriptor.Received(rights[:size]); len(fds) > 0 {
+		return fds[0], nil
 	}
-	fds, err := unix.ParseUnixRights(&messages[0])
-	if err != nil {
-		return -1, err
-	}
-	return fds[0], nil
+	return -1, unix.EMFILE
 }

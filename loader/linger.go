@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/descriptor"
 )
 
 const (
@@ -66,17 +68,11 @@ func (s *set) linger() {
 // hold keeps the first so many descriptors open until no run has ended for lingerFor.
 func hold(descriptors string) {
 	n, err := strconv.ParseUint(descriptors, 10, 31)
-	open, listErr := os.ReadDir("/proc/self/fd")
-	if err != nil || listErr != nil {
+	if err != nil {
 		return
 	}
-	// The rest are the caller's, and one may be a pipe whose reader waits for its end. Those
-	// that close on exec cannot have been inherited: the runtime dies if its poller is closed.
-	for _, entry := range open {
-		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && fd >= int(n) && flags&unix.FD_CLOEXEC == 0 {
-			unix.Close(fd)
-		}
+	for _, fd := range descriptor.Inherited(int(n)) {
+		_ = unix.Close(fd)
 	}
 	for {
 		var stat unix.Stat_t

@@ -10,12 +10,12 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/descriptor"
 	"github.com/kvitto/kvitto/internal/exactjson"
 	"github.com/kvitto/kvitto/internal/sibling"
 	"github.com/kvitto/kvitto/internal/state"
@@ -126,7 +126,7 @@ func (k *keeper) begin() error {
 		return err
 	}
 	k.planDelivery(self)
-	inherited := inheritedFiles()
+	inherited := descriptor.Inherited(3)
 	h, refused, err := hold(k.doomed, c)
 	if err != nil {
 		if c.own != nil {
@@ -192,27 +192,11 @@ func (k *keeper) listen() (err error) {
 	return nil
 }
 
-// inheritedFiles lists the descriptors that the creator left open, beyond the standard ones.
-func inheritedFiles() (fds []int) {
-	entries, _ := os.ReadDir("/proc/self/fd") // without /proc no sandbox is made
-	for _, entry := range entries {
-		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 && survivesExec(fd) {
-			fds = append(fds, fd)
-		}
-	}
-	return fds
-}
-
-func survivesExec(fd int) bool {
-	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-	return err == nil && flags&unix.FD_CLOEXEC == 0
-}
-
 // detach lets go of the creator's directory and files. One may be a pipe whose reader waits for
 // its end.
 func detach(inherited []int) error {
 	for _, fd := range inherited {
-		if survivesExec(fd) { // a key's has been closed, and its number may be in use again
+		if descriptor.SurvivesExec(fd) { // a key's has been closed, and its number may be in use again
 			_ = unix.Close(fd)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/descriptor"
 	"github.com/kvitto/kvitto/internal/hostrule"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/receipt"
@@ -126,12 +127,9 @@ func (g *Gateway) obey(conn *net.UnixConn) {
 	_ = json.NewEncoder(conn).Encode(refused)
 }
 
-func (g *Gateway) isOwner(conn *net.UnixConn) (owner bool) {
-	raw, err := conn.SyscallConn()
-	return err == nil && raw.Control(func(fd uintptr) {
-		peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
-		owner = err == nil && (int(peer.Uid) == g.User.UID || peer.Uid == 0)
-	}) == nil && owner
+func (g *Gateway) isOwner(conn *net.UnixConn) bool {
+	peer, err := descriptor.Peer(conn)
+	return err == nil && (int(peer.Uid) == g.User.UID || peer.Uid == 0)
 }
 
 func (g *Gateway) allow(text string) error {

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/kvitto/kvitto/internal/descriptor"
 	"github.com/kvitto/kvitto/internal/recorder/wire"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/receipt"
@@ -70,7 +71,7 @@ func Dial() (*Session, error) {
 
 func (s *Session) hello(socket string) (err error) {
 	// It will be told the run's secrets.
-	if peer, err := wire.Peer(s.conn); err != nil || peer.Uid != 0 {
+	if peer, err := descriptor.Peer(s.conn); err != nil || peer.Uid != 0 {
 		return receipt.Errorf("recorder", "%w on %s: what does is not root's", ErrAbsent, socket).WithHint("run kvitto outside any container")
 	}
 	_ = s.conn.SetDeadline(time.Now().Add(helloWait))
@@ -80,7 +81,7 @@ func (s *Session) hello(socket string) (err error) {
 	} else if feed == nil {
 		return receipt.Errorf("recorder", "cannot take the recorder's feed: %w", syscall.EMFILE).WithHint(`raise "ulimit -n"`)
 	}
-	if s.feed, err = wire.Conn(feed); err != nil {
+	if s.feed, err = descriptor.Conn(feed); err != nil {
 		return err
 	}
 	s.ID = reply.ID

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/enforce/internal/wire"
+	"github.com/kvitto/kvitto/internal/descriptor"
 )
 
 // A held init starts any number of commands, and ends only with its supervisor. It keeps no
@@ -55,11 +56,8 @@ func (p *process) prepareHeld(ready *Ready) error {
 	runtime.GOMAXPROCS(4)
 	spareThreads(9)
 	debug.SetGCPercent(15)
-	// Whoever waits for the end of a pipe that the caller left open would wait as long as the sandbox lives.
-	for _, fd := range list("/proc/self/fd") {
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); err == nil && flags&unix.FD_CLOEXEC == 0 && fd > ControlFD+p.spec.TasksFiles {
-			_ = unix.Close(fd)
-		}
+	for _, fd := range descriptor.Inherited(ControlFD + p.spec.TasksFiles + 1) {
+		_ = unix.Close(fd)
 	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/descriptor"
 )
 
 // display reads the command's output from the private terminal, and writes it to the caller's.
@@ -35,7 +37,7 @@ func (d display) Read(output []byte) (n int, err error) {
 func (d display) Write(output []byte) (int, error) {
 	d.adjust() // the echo must be off before a password's prompt shows
 	text := output
-	if mode, err := unix.IoctlGetTermios(Descriptor(d.screen), unix.TCGETS); err == nil && addsReturns(mode) {
+	if mode, err := unix.IoctlGetTermios(descriptor.Of(d.screen), unix.TCGETS); err == nil && addsReturns(mode) {
 		text = bytes.ReplaceAll(output, []byte("\r\n"), []byte("\n"))
 	}
 	if _, err := d.screen.Write(text); err != nil {
@@ -48,7 +50,7 @@ func (d display) Write(output []byte) (int, error) {
 // before it stops is what gives the shell its screen back.
 func (t *Terminal) flush() {
 	for start := time.Now(); time.Since(start) < lastWait; time.Sleep(time.Millisecond) {
-		watch := []unix.PollFd{{Fd: int32(Descriptor(t.master)), Events: unix.POLLIN}}
+		watch := []unix.PollFd{{Fd: int32(descriptor.Of(t.master)), Events: unix.POLLIN}}
 		if _, err := unix.Poll(watch, 0); err == nil && watch[0].Revents&unix.POLLIN == 0 && !t.showing.Load() {
 			return
 		}

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/descriptor"
 )
 
 // Exec is the streams of one of the many commands of a held sandbox. Landlock's rules are made
@@ -40,7 +42,7 @@ func OpenExec(c Config, copies [2]io.WriteCloser, terminal bool, pumps *sync.Wai
 		case terminal || !copied && (stream == nil || isFile && (file == nil || classify(file) == null)):
 			continue
 		case !copied && isFile && classify(file) == pipe:
-			s.Descriptors = append(s.Descriptors, Descriptor(file))
+			s.Descriptors = append(s.Descriptors, descriptor.Of(file))
 		case !copied && fd == 2 && s.Has[1] && sameSink(c.Stdout, c.Stderr):
 			// One pipe keeps the two in order, as with 2>&1.
 			s.Descriptors = append(s.Descriptors, s.Descriptors[len(s.Descriptors)-1])

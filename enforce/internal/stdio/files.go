@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/descriptor"
 )
 
 type fileKind int
@@ -24,18 +26,8 @@ const (
 // Device numbers.
 const memoryMajor, nullMinor, zeroMinor, fullMinor, randomMinor, urandomMinor = 1, 3, 5, 7, 8, 9
 
-// Descriptor returns f's descriptor without making it blocking, as File.Fd would for
-// every process that shares it.
-func Descriptor(f *os.File) (fd int) {
-	fd = -1
-	if conn, err := f.SyscallConn(); err == nil {
-		_ = conn.Control(func(raw uintptr) { fd = int(raw) }) // a closed file stays -1
-	}
-	return fd
-}
-
 func classify(f *os.File) fileKind {
-	fd := Descriptor(f)
+	fd := descriptor.Of(f)
 	var stat unix.Stat_t
 	var fs unix.Statfs_t
 	if unix.Fstat(fd, &stat) != nil || unix.Fstatfs(fd, &fs) != nil {
@@ -76,7 +68,7 @@ func classifyDevice(major, minor uint32) fileKind {
 // reopenReadOnly opens f's file again through a read-only mount of that one file. A
 // regular file is opened only to read.
 func reopenReadOnly(f *os.File) (*os.File, error) {
-	flags, err := unix.FcntlInt(uintptr(Descriptor(f)), unix.F_GETFL, 0)
+	flags, err := unix.FcntlInt(uintptr(descriptor.Of(f)), unix.F_GETFL, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +78,7 @@ func reopenReadOnly(f *os.File) (*os.File, error) {
 	} else if classify(f) == regular {
 		mode = unix.O_RDONLY
 	}
-	tree, err := unix.OpenTree(Descriptor(f), "", unix.AT_EMPTY_PATH|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	tree, err := unix.OpenTree(descriptor.Of(f), "", unix.AT_EMPTY_PATH|unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/descriptor"
 )
 
 // lookEvery, in milliseconds, is how soon a change of mode or of the foreground job is noticed.
@@ -15,7 +17,7 @@ const lookEvery = 50
 func (t *Terminal) passKeys() {
 	defer close(t.done)
 	defer unix.Close(t.quit[0])
-	fd, keys := Descriptor(t.outer), make([]byte, 4096)
+	fd, keys := descriptor.Of(t.outer), make([]byte, 4096)
 	// The wait starts short after each line, so that pasted lines follow each other quickly.
 	for wait := lookEvery; ; wait = min(2*wait, lookEvery) {
 		watch := []unix.PollFd{{Fd: int32(t.quit[0]), Events: unix.POLLIN}, {Fd: -1, Events: unix.POLLIN}}
@@ -56,7 +58,7 @@ func (t *Terminal) takes(typed typing) bool {
 		return typed == singleKeys
 	}
 	const flags = unix.O_RDONLY | unix.O_NOCTTY | unix.O_NONBLOCK | unix.O_CLOEXEC
-	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(Descriptor(t.master)), unix.TIOCGPTPEER, flags)
+	peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(descriptor.Of(t.master)), unix.TIOCGPTPEER, flags)
 	if errno != 0 {
 		return false // the sandbox is gone
 	}
@@ -79,13 +81,13 @@ func (t *Terminal) takes(typed typing) bool {
 // so again while its ECHO stays the command's to set. Under it the kernel keeps no lines
 // apart, and knows the end of input only if nothing else is queued.
 func (t *Terminal) pass(keys []byte, typed typing) error {
-	mode, err := unix.IoctlGetTermios(Descriptor(t.master), unix.TCGETS)
+	mode, err := unix.IoctlGetTermios(descriptor.Of(t.master), unix.TCGETS)
 	if err != nil {
 		return err
 	}
 	if external := mode.Lflag&unix.EXTPROC != 0; external != (typed != singleKeys) {
 		mode.Lflag ^= unix.EXTPROC
-		if err := unix.IoctlSetTermios(Descriptor(t.master), unix.TCSETS, mode); err != nil {
+		if err := unix.IoctlSetTermios(descriptor.Of(t.master), unix.TCSETS, mode); err != nil {
 			return err
 		}
 	}

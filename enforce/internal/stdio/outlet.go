@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/descriptor"
 )
 
 // terminalRoom is more than a terminal holds unread.
@@ -75,7 +77,7 @@ func (o *outlet) pour(buffer []byte) (ended bool, err error) {
 
 func (o *outlet) empty(buffer []byte) (ended bool, err error) {
 	_ = o.from.SetReadDeadline(time.Time{}) // only this goroutine closes it
-	fd := Descriptor(o.from)
+	fd := descriptor.Of(o.from)
 	room, notPipe := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0)
 	if notPipe != nil {
 		room = terminalRoom

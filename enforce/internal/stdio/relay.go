@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/descriptor"
 )
 
 // lastWait is how long a stopped run's output may wait for a reader that does not read.
@@ -27,7 +29,7 @@ func startRelay(from io.ReadCloser, to, copyTo io.Writer) (*relay, error) {
 	var dup *os.File
 	if f, ok := to.(*os.File); ok && f != nil {
 		// Go ends a program that gets EPIPE on descriptor 1 or 2.
-		fd, err := unix.FcntlInt(uintptr(Descriptor(f)), unix.F_DUPFD_CLOEXEC, 3)
+		fd, err := unix.FcntlInt(uintptr(descriptor.Of(f)), unix.F_DUPFD_CLOEXEC, 3)
 		if err != nil {
 			return nil, errors.Join(err, from.Close())
 		}

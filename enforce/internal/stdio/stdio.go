@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/enforce/internal/inside"
+	"github.com/kvitto/kvitto/internal/descriptor"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -174,7 +175,7 @@ func feed(pipe *os.File, from io.Reader) {
 // locate returns where a regular file that is open for reading can be found, or nil.
 func locate(f *os.File) *inside.Input {
 	var stat unix.Stat_t
-	fd := Descriptor(f)
+	fd := descriptor.Of(f)
 	path, err := os.Readlink("/proc/self/fd/" + strconv.Itoa(fd))
 	if _, unreadable := unix.Pread(fd, nil, 0); err != nil || classify(f) != regular || unreadable != nil || unix.Fstat(fd, &stat) != nil {
 		return nil

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/descriptor"
 )
 
 // Terminal stands between the caller's terminal and a private one of the sandbox's. The
@@ -46,8 +48,8 @@ func terminalOf(stream any) (*os.File, uint64) {
 		return nil, 0
 	}
 	// This sees through /dev/tty.
-	device, err := unix.IoctlGetUint32(Descriptor(f), unix.TIOCGDEV)
-	if _, notMaster := unix.IoctlGetUint32(Descriptor(f), unix.TIOCGPTN); err != nil || notMaster == nil {
+	device, err := unix.IoctlGetUint32(descriptor.Of(f), unix.TIOCGDEV)
+	if _, notMaster := unix.IoctlGetUint32(descriptor.Of(f), unix.TIOCGPTN); err != nil || notMaster == nil {
 		return nil, 0
 	}
 	return f, uint64(device)
@@ -79,7 +81,7 @@ func (s *Streams) Connect(master int) error {
 		return errors.Join(err, unix.Close(master))
 	}
 	t.master = os.NewFile(uintptr(master), "terminal")
-	mode, err := unix.IoctlGetTermios(Descriptor(t.outer), unix.TCGETS)
+	mode, err := unix.IoctlGetTermios(descriptor.Of(t.outer), unix.TCGETS)
 	if err != nil {
 		return err
 	}
@@ -108,14 +110,14 @@ func (s *Streams) Connect(master int) error {
 // Foreground reports whether this process is the job that the terminal's user types for.
 // A terminal that does not control it has no jobs.
 func (t *Terminal) Foreground() bool {
-	group, err := unix.IoctlGetUint32(Descriptor(t.outer), unix.TIOCGPGRP)
+	group, err := unix.IoctlGetUint32(descriptor.Of(t.outer), unix.TIOCGPGRP)
 	return err != nil || int(group) == unix.Getpgrp()
 }
 
 // Resize copies the size; the kernel tells the command.
 func (t *Terminal) Resize() {
-	if size, err := unix.IoctlGetWinsize(Descriptor(t.outer), unix.TIOCGWINSZ); err == nil {
-		_ = unix.IoctlSetWinsize(Descriptor(t.master), unix.TIOCSWINSZ, size) // fails only once it is closed
+	if size, err := unix.IoctlGetWinsize(descriptor.Of(t.outer), unix.TIOCGWINSZ); err == nil {
+		_ = unix.IoctlSetWinsize(descriptor.Of(t.master), unix.TIOCSWINSZ, size) // fails only once it is closed
 	}
 }
 
@@ -141,7 +143,7 @@ const (
 func (t *Terminal) adjust() typing {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	inner, err := unix.IoctlGetTermios(Descriptor(t.master), unix.TCGETS)
+	inner, err := unix.IoctlGetTermios(descriptor.Of(t.master), unix.TCGETS)
 	if t.suspended || err != nil || !t.Foreground() {
 		return notOurs
 	}
@@ -149,7 +151,7 @@ func (t *Terminal) adjust() typing {
 	if !wantsKeys {
 		t.restore()
 	}
-	switch outer, err := unix.IoctlGetTermios(Descriptor(t.outer), unix.TCGETS); {
+	switch outer, err := unix.IoctlGetTermios(descriptor.Of(t.outer), unix.TCGETS); {
 	case err != nil:
 	case wantsKeys:
 		t.makeRaw(outer, inner)
@@ -173,7 +175,7 @@ func (t *Terminal) makeRaw(outer, inner *unix.Termios) {
 	}
 	// A shell resets the mode when SIGSTOP, which gives no warning, stops this process.
 	reset := t.sole && outer.Lflag&unix.ICANON != 0
-	if (t.saved == nil || raw != t.raw || reset) && unix.IoctlSetTermios(Descriptor(t.outer), unix.TCSETS, &raw) == nil {
+	if (t.saved == nil || raw != t.raw || reset) && unix.IoctlSetTermios(descriptor.Of(t.outer), unix.TCSETS, &raw) == nil {
 		t.saved, t.raw = saved, raw
 		t.Resize()
 	}
@@ -181,7 +183,7 @@ func (t *Terminal) makeRaw(outer, inner *unix.Termios) {
 
 func (t *Terminal) restore() {
 	if t.saved != nil && t.Foreground() {
-		_ = unix.IoctlSetTermios(Descriptor(t.outer), unix.TCSETS, t.saved) // fails only after a hang-up
+		_ = unix.IoctlSetTermios(descriptor.Of(t.outer), unix.TCSETS, t.saved) // fails only after a hang-up
 	}
 	t.saved = nil
 }

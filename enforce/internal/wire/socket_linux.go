@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/descriptor"
 )
 
 // mostRights is how many descriptors can go with one message.
@@ -61,12 +63,7 @@ func (s *Socket) Read(p []byte) (n int, err error) {
 	} else if n == 0 {
 		return 0, io.EOF
 	}
-	// What does not parse shows as too few descriptors.
-	messages, _ := unix.ParseSocketControlMessage(s.rights[:size])
-	for i := range messages {
-		fds, _ := unix.ParseUnixRights(&messages[i])
-		s.Received = append(s.Received, fds...)
-	}
+	s.Received = append(s.Received, descriptor.Received(s.rights[:size])...)
 	return n, nil
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/descriptor"
 	"github.com/kvitto/kvitto/internal/recorder/wire"
 )
 
@@ -40,7 +41,7 @@ func newFeed() (*feed, *os.File, error) {
 		return nil, nil, err
 	}
 	theirs := os.NewFile(uintptr(pair[1]), "feed")
-	conn, err := wire.Conn(os.NewFile(uintptr(pair[0]), "feed"))
+	conn, err := descriptor.Conn(os.NewFile(uintptr(pair[0]), "feed"))
 	if err != nil {
 		_ = theirs.Close()
 		return nil, nil, err

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/kvitto/kvitto/enforce"
+	"github.com/kvitto/kvitto/internal/descriptor"
 	"github.com/kvitto/kvitto/internal/recorder/wire"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/loader"
@@ -103,7 +104,7 @@ func (s *service) count(change int) int {
 
 func (s *service) serve(ctx context.Context, conn *net.UnixConn) {
 	defer conn.Close()
-	peer, err := wire.Peer(conn)
+	peer, err := descriptor.Peer(conn)
 	if err != nil {
 		return
 	}

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/descriptor"
 	"github.com/kvitto/kvitto/internal/recorder/wire"
 	rt "github.com/kvitto/kvitto/internal/recordtest"
 	"github.com/kvitto/kvitto/internal/state"
@@ -39,10 +40,10 @@ func frames(lines string) (stream []byte) {
 func converse(t testing.TB, s *service, stream []byte) (replies []wire.Reply) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	rt.Must(t, err)
-	ours, err := wire.Conn(os.NewFile(uintptr(pair[0]), ""))
+	ours, err := descriptor.Conn(os.NewFile(uintptr(pair[0]), ""))
 	rt.Must(t, err)
 	defer ours.Close()
-	theirs, err := wire.Conn(os.NewFile(uintptr(pair[1]), ""))
+	theirs, err := descriptor.Conn(os.NewFile(uintptr(pair[1]), ""))
 	rt.Must(t, err)
 	served := make(chan struct{})
 	go func() { defer close(served); s.serve(t.Context(), theirs) }()

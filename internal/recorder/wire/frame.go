@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/descriptor"
 	"github.com/kvitto/kvitto/internal/exactjson"
 )
 
@@ -57,26 +58,17 @@ func Receive(conn *net.UnixConn, v any, admit func(size int) error) (attached *o
 	if err != nil {
 		return nil, err
 	}
-	attached = firstDescriptor(rights[:rightsLen])
+	for i, fd := range descriptor.Received(rights[:rightsLen]) {
+		if i == 0 {
+			attached = os.NewFile(uintptr(fd), "attached")
+		} else {
+			_ = unix.Close(fd)
+		}
+	}
 	if err = Decode(io.MultiReader(bytes.NewReader(head[:n]), conn), v, admit); err != nil && attached != nil {
 		return nil, errors.Join(err, attached.Close())
 	}
 	return attached, err
-}
-
-func firstDescriptor(rights []byte) (first *os.File) {
-	messages, _ := unix.ParseSocketControlMessage(rights) // the kernel wrote them
-	for _, message := range messages {
-		fds, _ := unix.ParseUnixRights(&message)
-		for _, fd := range fds {
-			if first == nil {
-				first = os.NewFile(uintptr(fd), "attached")
-			} else {
-				_ = unix.Close(fd)
-			}
-		}
-	}
-	return first
 }
 
 // Decode is [Receive] for a frame without a descriptor.
@@ -123,24 +115,4 @@ func AtMost(limit int) func(int) error {
 		}
 		return nil
 	}
-}
-
-// Peer returns who is at the other end, as the kernel noted when the connection was made.
-func Peer(conn *net.UnixConn) (cred *unix.Ucred, err error) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return nil, err
-	}
-	controlErr := raw.Control(func(fd uintptr) { cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	return cred, errors.Join(controlErr, err)
-}
-
-// Conn turns a Unix socket's file into a connection, and closes the file.
-func Conn(file *os.File) (*net.UnixConn, error) {
-	defer file.Close()
-	conn, err := net.FileConn(file)
-	if unixConn, ok := conn.(*net.UnixConn); ok || err != nil {
-		return unixConn, err
-	}
-	return nil, errors.Join(errors.New("it is not a Unix socket"), conn.Close())
 }

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/descriptor"
 	"github.com/kvitto/kvitto/internal/exactjson"
 )
 
@@ -59,15 +60,11 @@ func newConn(socket *net.UnixConn) *Conn {
 
 // FromFile turns a socket's file into a connection, and closes the file.
 func FromFile(file *os.File) (*Conn, error) {
-	defer file.Close()
-	conn, err := net.FileConn(file)
+	socket, err := descriptor.Conn(file)
 	if err != nil {
 		return nil, err
 	}
-	if socket, ok := conn.(*net.UnixConn); ok {
-		return newConn(socket), nil
-	}
-	return nil, errors.Join(errors.New("it is not a Unix socket"), conn.Close())
+	return newConn(socket), nil
 }
 
 // Send writes a message, and passes the files with it.
@@ -96,7 +93,7 @@ func (c *Conn) SendFrame(kind Kind, body []byte, files ...*os.File) (err error) 
 	}
 	var fds []int
 	for _, f := range files {
-		fds = append(fds, Descriptor(f))
+		fds = append(fds, descriptor.Of(f))
 	}
 	frame := slices.Concat(head, body)
 	sent, _, err := c.WriteMsgUnix(frame, unix.UnixRights(fds...), nil)
@@ -104,16 +101,6 @@ func (c *Conn) SendFrame(kind Kind, body []byte, files ...*os.File) (err error) 
 		_, err = c.Write(frame[sent:])
 	}
 	return err
-}
-
-// Descriptor returns f's descriptor without making it blocking, as File.Fd would for every
-// process that shares it. For a closed file it is -1.
-func Descriptor(f *os.File) int {
-	fd := -1
-	if raw, err := f.SyscallConn(); err == nil {
-		_ = raw.Control(func(held uintptr) { fd = int(held) })
-	}
-	return fd
 }
 
 // Receive reads frames up to the next message, which it decodes into what the pointer points
@@ -168,12 +155,8 @@ func (r receiver) Read(into []byte) (int, error) {
 	r.body = []byte{}
 	rights := make([]byte, unix.CmsgSpace(4*mostFiles))
 	n, rightsLen, _, _, err := r.ReadMsgUnix(into, rights)
-	messages, _ := unix.ParseSocketControlMessage(rights[:rightsLen]) // the kernel wrote them
-	for _, message := range messages {
-		fds, _ := unix.ParseUnixRights(&message)
-		for _, fd := range fds {
-			r.files = append(r.files, os.NewFile(uintptr(fd), "passed"))
-		}
+	for _, fd := range descriptor.Received(rights[:rightsLen]) {
+		r.files = append(r.files, os.NewFile(uintptr(fd), "passed"))
 	}
 	return max(n, 0), err
 }

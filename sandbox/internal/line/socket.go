@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/descriptor"
 )
 
 // ownNamespace is what a client shows to be let in. Every sandbox has a user namespace of its
@@ -70,13 +72,9 @@ func (l *Listener) Admit(c *Conn, pointer any) error {
 		return ErrStranger
 	}
 	defer proof.Close()
-	var peer *unix.Ucred
-	raw, err := c.SyscallConn()
-	if err == nil {
-		err = raw.Control(func(fd uintptr) { peer, _ = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	}
+	peer, err := descriptor.Peer(c.UnixConn)
 	shown, statErr := proof.Stat()
-	if err != nil || statErr != nil || peer == nil || peer.Uid != 0 && int(peer.Uid) != l.owner || !os.SameFile(shown, l.namespace) {
+	if err != nil || statErr != nil || peer.Uid != 0 && int(peer.Uid) != l.owner || !os.SameFile(shown, l.namespace) {
 		return ErrStranger
 	}
 	return c.Receive(pointer, nil)
