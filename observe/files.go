@@ -6,15 +6,11 @@ import (
 	"path"
 	"strconv"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/kvitto/kvitto/internal/probes"
 	"github.com/kvitto/kvitto/internal/spell"
 	"github.com/kvitto/kvitto/internal/syscalls"
 	"github.com/kvitto/kvitto/receipt"
 )
-
-var exchange = []string{"exchange"}
 
 func (d *decoder) open(r *record, e *receipt.Event) verdict {
 	e.Op, e.Flags = "open", spell.OpenFlags(r.Detail)
@@ -48,13 +44,7 @@ func endsLike(name []byte, path string) bool {
 }
 
 func (d *decoder) change(r *record, call *syscalls.Call, e *receipt.Event) verdict {
-	e.Op = call.Watch.Op
-	switch {
-	case e.Op == "unlink" && r.Detail&unix.AT_REMOVEDIR != 0:
-		e.Op = "rmdir"
-	case e.Op == "rename" && r.Detail&unix.RENAME_EXCHANGE != 0:
-		e.Flags = exchange
-	}
+	e.Op, e.Flags = spell.Change(call.Watch.Op, r.Detail)
 	if r.Note[probes.PartFile] != probes.NoteAbsent {
 		file := d.file(r, probes.PartFile)
 		if file.path == "" && !file.unknown {

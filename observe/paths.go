@@ -6,10 +6,8 @@ import (
 	"bytes"
 
 	"github.com/kvitto/kvitto/internal/probes"
+	"github.com/kvitto/kvitto/internal/spell"
 )
-
-// cutMark stands for the unknown beginning of a path.
-const cutMark = "..."
 
 // place is what a record says about one file.
 type place struct {
@@ -48,7 +46,7 @@ func (d *decoder) start(r *record, part probes.Part) (p place, hasPath bool) {
 	switch note {
 	case probes.NoteWhole, probes.NoteUnlinked, probes.NoteMemfd:
 	case probes.NoteCut:
-		p.cut, d.path = true, append(d.path, cutMark...)
+		p.cut, d.path = true, append(d.path, spell.CutMark...)
 	default:
 		p.unknown = p.object == ""
 		return p, false
@@ -93,19 +91,11 @@ func (d *decoder) join(r *record, dir probes.Part, name []byte, viaFD bool) (p p
 	case viaFD:
 		p.unknown = false // the name as it stands is all there is to a pipe
 	case !hasPath:
-		p.cut, d.path = true, append(d.path, cutMark...)
+		p.cut, d.path = true, append(d.path, spell.CutMark...)
 	}
-	// The kernel's part of the path holds no symbolic link, so ".." undoes a component of
-	// it. After a component of the caller's, which may be a link, it does not.
-	resolved := hasPath && !p.cut
-	for component := range bytes.SplitSeq(name, []byte("/")) {
-		switch {
-		case len(component) == 0 || string(component) == ".":
-		case string(component) == ".." && resolved:
-			d.path, p.object = d.path[:max(bytes.LastIndexByte(d.path, '/'), 0)], ""
-		default:
-			d.path, resolved = append(append(d.path, '/'), component...), false
-		}
+	var climbed bool
+	if d.path, climbed = spell.Join(d.path, hasPath && !p.cut, name); climbed {
+		p.object = ""
 	}
 	p.path = d.finish()
 	return p

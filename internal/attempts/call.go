@@ -116,12 +116,8 @@ func (c *call) open() (path string) {
 
 func (c *call) change() {
 	w := c.watch
-	e, flags := receipt.Event{Op: w.Op}, c.arg(w.Flags)
-	if w.Op == "unlink" && flags&unix.AT_REMOVEDIR != 0 {
-		e.Op = "rmdir"
-	} else if w.Op == "rename" && flags&unix.RENAME_EXCHANGE != 0 {
-		e.Flags = []string{"exchange"}
-	}
+	var e receipt.Event
+	e.Op, e.Flags = spell.Change(w.Op, uint32(c.arg(w.Flags)))
 	var first, second place
 	// utimensat and its kin take a NULL name to mean the descriptor itself.
 	if dir := c.dir(w.Dir); w.Name == 0 || c.arg(w.Name) == 0 && dir != unix.AT_FDCWD && w.Name2 == 0 {

@@ -10,6 +10,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/spell"
 )
 
 const (
@@ -17,8 +19,6 @@ const (
 	page     = 4096
 	mostPath = unix.PathMax
 	mostArgv = 256 << 10
-	// cutMark stands for the unknown beginning of a path.
-	cutMark = "..."
 )
 
 // memory fills the buffer from the caller's memory, and reports whether it could.
@@ -142,7 +142,7 @@ func (links *cwdLinks) close() {
 func (c *call) linked(fd int32, n int, err error) place {
 	if err != nil {
 		// It is closed, too deep, or belongs to a process that is not dumpable.
-		return place{path: cutMark, cut: true}
+		return place{path: spell.CutMark, cut: true}
 	}
 	target := string(c.scratch[:n])
 	if kind, _, _ := strings.Cut(target, ":"); target[0] != '/' {
@@ -185,17 +185,9 @@ func (c *call) join(dir int32, name string) (p place) {
 	if !strings.HasPrefix(name, "/") {
 		p = c.descriptor(dir)
 	}
-	// The kernel's part of the path holds no symbolic link, so ".." undoes a component of
-	// it. After a component of the caller's, which may be a link, it does not.
-	path, resolved := append(c.scratch[:0], strings.TrimSuffix(p.path, "/")...), !p.cut
-	for component := range strings.SplitSeq(name, "/") {
-		switch {
-		case component == "" || component == ".":
-		case component == ".." && resolved:
-			path, p.object = path[:max(bytes.LastIndexByte(path, '/'), 0)], ""
-		default:
-			path, resolved = append(append(path, '/'), component...), false
-		}
+	path, climbed := spell.Join(append(c.scratch[:0], strings.TrimSuffix(p.path, "/")...), !p.cut, name)
+	if climbed {
+		p.object = ""
 	}
 	if p.path = string(path); p.path == "" {
 		p.path = "/"

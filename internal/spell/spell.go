@@ -4,6 +4,7 @@
 package spell
 
 import (
+	"bytes"
 	"encoding/binary"
 	"net/netip"
 
@@ -58,4 +59,42 @@ func IPAddress(sockaddr []byte) string {
 		return ""
 	}
 	return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(sockaddr[2:])).String()
+}
+
+var exchange = []string{"exchange"}
+
+// Change returns the op and the flags of a call that the table lists under op. The flags are
+// shared, and must not be changed.
+func Change(op string, flags uint32) (string, []string) {
+	switch {
+	case op == "unlink" && flags&unix.AT_REMOVEDIR != 0:
+		return "rmdir", nil
+	case op == "rename" && flags&unix.RENAME_EXCHANGE != 0:
+		return op, exchange
+	}
+	return op, nil
+}
+
+// CutMark stands for the unknown beginning of a path.
+const CutMark = "..."
+
+// Join appends a caller's name to a directory, which is empty for the root, and reports whether
+// the name climbed out of it.
+//
+// A directory that the kernel has resolved holds no symbolic link, so ".." undoes a component of
+// it. After a component of the caller's, which may be a link, it does not.
+func Join[Name string | []byte](dir []byte, resolved bool, name Name) (_ []byte, climbed bool) {
+	for start, end := 0, 0; start < len(name); start = end + 1 {
+		for end = start; end < len(name) && name[end] != '/'; {
+			end++
+		}
+		switch component := name[start:end]; {
+		case len(component) == 0 || string(component) == ".":
+		case string(component) == ".." && resolved:
+			dir, climbed = dir[:max(bytes.LastIndexByte(dir, '/'), 0)], true
+		default:
+			dir, resolved = append(append(dir, '/'), component...), false
+		}
+	}
+	return dir, climbed
 }
