@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/profiles/internal/toolchain"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -43,7 +44,7 @@ func (req *Request) survey(layers []*source) {
 	tooWide := func(dir string) bool { return dir == "/" || dir == home }
 	p.writable = slices.DeleteFunc(p.writable, tooWide)
 	p.tainted = slices.Clone(p.writable)
-	for dir := filepath.Dir(p.workspace); !toolchain.Within(home, dir); dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(p.workspace); !pathname.Within(home, dir); dir = filepath.Dir(dir) {
 		if _, err := os.Lstat(dir + "/.git"); err == nil {
 			p.tainted = append(p.tainted, dir)
 		}
@@ -53,7 +54,7 @@ func (req *Request) survey(layers []*source) {
 
 // follow takes the workspace's own spelling as the user's word.
 func (req *Request) follow(within toolchain.Tainted, path string) (resolved, link string) {
-	if toolchain.Within(path, req.Workspace) {
+	if pathname.Within(path, req.Workspace) {
 		path = req.places.workspace + "/" + path[len(req.Workspace):]
 	}
 	resolved, link, _ = within.Follow(path)
@@ -65,7 +66,7 @@ func (req *Request) follow(within toolchain.Tainted, path string) (resolved, lin
 // to a build's inputs, or to git's hooks.
 func (req *Request) checkLinks(path string, onlyRead bool) error {
 	resolved, link := req.follow(req.places.tainted, path)
-	if link == "" || onlyRead && (req.places.writable.Holds(resolved) || toolchain.Within(resolved, "/usr")) {
+	if link == "" || onlyRead && (req.places.writable.Holds(resolved) || pathname.Within(resolved, "/usr")) {
 		return nil
 	}
 	return receipt.Errorf("grant", "%s leads to %s through the link %s, and %w", path, resolved, link, errPlanted).
@@ -81,7 +82,7 @@ func (s *stack) guard(src *source) error {
 	req := s.req
 	resolved, link := req.follow(req.places.writable, identity(src.name))
 	// The configuration is hidden whole.
-	inConfig := func(path string) bool { return req.Config != "" && toolchain.Within(path, realPath(req.Config)) }
+	inConfig := func(path string) bool { return req.Config != "" && pathname.Within(path, realPath(req.Config)) }
 	if link != "" && !src.trusted && !inConfig(link) {
 		return receipt.Errorf("policy", "the profile %s is reached through the link %s, and %w", src.name, link, errPlanted).
 			WithHint("if that is meant, name it as %s", resolved)

@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/kvitto/kvitto/internal/exactjson"
-	"github.com/kvitto/kvitto/profiles/internal/toolchain"
+	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -34,7 +34,7 @@ func ForCopy(data []byte, workspace, home string) (*Policy, error) {
 	req.survey([]*source{{document: document{Layer: Layer{FS: p.FS}}}})
 	if p.FS.Workspace != ReadOnly {
 		inCopy := func(path string) bool {
-			return toolchain.Within(path, workspace) || toolchain.Within(realPath(path), workspace)
+			return pathname.Within(path, workspace) || pathname.Within(realPath(path), workspace)
 		}
 		p.FS.Workspace, p.FS.Write, p.FS.Keep = Writable, slices.DeleteFunc(p.FS.Write, inCopy), slices.DeleteFunc(p.FS.Keep, inCopy)
 	}

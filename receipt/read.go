@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/kvitto/kvitto/internal/exactjson"
+	"github.com/kvitto/kvitto/internal/wary"
 )
 
 const (
@@ -67,7 +68,7 @@ func parseReceipt(data []byte) (*Receipt, error) {
 
 // Live reports whether a supervisor is still writing the record.
 func (r *Record) Live() bool {
-	f, _, err := openRegular(filepath.Join(r.Path, JournalFile))
+	f, _, err := wary.OpenPath(filepath.Join(r.Path, JournalFile))
 	if err != nil {
 		return false
 	}

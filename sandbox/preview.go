@@ -5,10 +5,10 @@ package sandbox
 import (
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/kvitto/kvitto/enforce"
 	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
@@ -81,7 +81,7 @@ func (p *Preview) Access(path string) (access, rule, source string) {
 	}
 	access, rule, source = p.plan.Access(path)
 	for _, own := range p.unmade {
-		if access == "write" && strings.HasPrefix(path+"/", own+"/") {
+		if access == "write" && pathname.Within(path, own) {
 			return "none", "fs.protected", ""
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/kvitto/kvitto/internal/caller"
 	"github.com/kvitto/kvitto/internal/review"
 	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/internal/units"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -66,7 +67,7 @@ func (r *Review) Apply(paths ...string) error {
 			return err
 		}
 		first := outcome.Conflicts[0]
-		return receipt.Errorf("conflict", "nothing was applied: %s, such as %s: %s", review.Count(len(outcome.Conflicts), "conflict"), first.Path, first.Why).
+		return receipt.Errorf("conflict", "nothing was applied: %s, such as %s: %s", units.Count(len(outcome.Conflicts), "conflict"), first.Path, first.Why).
 			WithHint("name the other paths")
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/review"
 	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/internal/units"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -110,7 +111,7 @@ func apply(r *review.Review, req review.Request) error {
 		cli.Note(fmt.Sprintf("%s: %s", c.Path, c.Why))
 	}
 	if n := len(outcome.Conflicts); n > 0 {
-		cli.Complain(receipt.Errorf("conflict", "nothing was applied: %s with the workspace", review.Count(n, "conflict")).
+		cli.Complain(receipt.Errorf("conflict", "nothing was applied: %s with the workspace", units.Count(n, "conflict")).
 			WithHint(`leave such a path out with --exclude, overwrite it with --force, or merge it with "kvitto diff RUN PATH | git apply --3way"`))
 		return cli.ExitCode(cli.ExitNo)
 	}
@@ -122,6 +123,6 @@ func apply(r *review.Review, req review.Request) error {
 	if outcome.Left > 0 {
 		left = fmt.Sprintf(", and %d not", outcome.Left)
 	}
-	_, err = fmt.Printf("%s %s to %s%s\n", done, review.Count(len(outcome.Applied), "change"), inert.Text(string(r.Workspace)), left)
+	_, err = fmt.Printf("%s %s to %s%s\n", done, units.Count(len(outcome.Applied), "change"), inert.Text(string(r.Workspace)), left)
 	return err
 }

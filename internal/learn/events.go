@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -86,7 +87,7 @@ func (w *wishes) noteDenied(e *receipt.Event, s scope) {
 
 // outside notes a path unless the workspace has it.
 func (s scope) outside(w *wishes, list set, path string) {
-	if path = filepath.Clean(path); !within(path, s.workspace) {
+	if path = filepath.Clean(path); !pathname.Within(path, s.workspace) {
 		w.want(list, path)
 	}
 }
@@ -117,12 +118,8 @@ func parentIn(path string, grants []string) string {
 	return path
 }
 
-func within(path, dir string) bool {
-	return dir != "" && (path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/"))
-}
-
 func under(path string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(path, dir) })
+	return slices.ContainsFunc(dirs, func(dir string) bool { return pathname.Within(path, dir) })
 }
 
 func sorted(s set) []string { return slices.Sorted(maps.Keys(s)) }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/pathname"
 )
 
 // mostSearched bounds the files that one proposal looks at for secrets.
@@ -75,7 +76,7 @@ func (j *judge) objection(path string) string {
 }
 
 func (j *judge) objectionToName(path string) string {
-	holds := func(inner string) bool { return within(inner, path) }
+	holds := func(inner string) bool { return pathname.Within(inner, path) }
 	switch {
 	case !filepath.IsAbs(path) || !isPlain(path):
 		return oddName

@@ -1,4 +1,5 @@
-// Package pathname tells the readers of a record how far an event's path names a file.
+// Package pathname judges paths by their spelling alone: where one lies, and how far an event's
+// names a file.
 package pathname
 
 import (
@@ -42,4 +43,10 @@ func TouchesNoFile(e *receipt.Event) bool {
 		return IsDescriptor(e.Path) || IsStream(e.Path)
 	}
 	return e.Op == "open" && IsStream(e.Path)
+}
+
+// Within reports whether path is dir or lies under it. Both are clean, and nothing lies in "".
+func Within(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return dir == "/" || ok && dir != "" && (rest == "" || rest[0] == '/')
 }

@@ -21,7 +21,7 @@ func (r *Review) Warnings(changes []*Change) (lines []string) {
 		}
 	}
 	if r.unexplained > 0 {
-		lines = append(lines, fmt.Sprintf(`UNEXPLAINED: no event of the run accounts for %s; see "kvitto show"`, Count(r.unexplained, "change")))
+		lines = append(lines, fmt.Sprintf(`UNEXPLAINED: no event of the run accounts for %s; see "kvitto show"`, units.Count(r.unexplained, "change")))
 	}
 	for _, o := range r.LeftOut {
 		lines = append(lines, fmt.Sprintf("left out: %s: %s", o.Path, o.Why))
@@ -41,17 +41,9 @@ func (r *Review) remarks(changes []*Change) []string {
 		}
 	}
 	if ofGit > 0 {
-		lines = append(lines, fmt.Sprintf("not shown: %s under .git, such as commits and branches; apply carries them, and --json lists them", Count(ofGit, "change")))
+		lines = append(lines, fmt.Sprintf("not shown: %s under .git, such as commits and branches; apply carries them, and --json lists them", units.Count(ofGit, "change")))
 	}
 	return lines
-}
-
-// Count words a number of things.
-func Count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
 
 // Stat writes a line of inert text for each file that changes, and for each directory whose change
@@ -83,7 +75,7 @@ func (r *Review) Stat(w io.Writer, changes []*Change) error {
 	for _, row := range rows {
 		fmt.Fprintf(out, " %-*s | %s\n", width, row[0], row[1])
 	}
-	fmt.Fprintf(out, " %s changed, %s(+), %s(-)\n", Count(len(patches), "file"), Count(added, "insertion"), Count(removed, "deletion"))
+	fmt.Fprintf(out, " %s changed, %s(+), %s(-)\n", units.Count(len(patches), "file"), units.Count(added, "insertion"), units.Count(removed, "deletion"))
 	for _, line := range r.remarks(changes) {
 		fmt.Fprintln(out, inert.Text(line))
 	}

@@ -30,7 +30,7 @@ func execs(s *receipt.Sandbox) string {
 	if s == nil || s.Execs == nil {
 		return "an unknown number of execs"
 	}
-	text := plural(*s.Execs, "exec")
+	text := units.Count(*s.Execs, "exec")
 	if s.Failed != nil && *s.Failed > 0 {
 		text += fmt.Sprintf(", %d failed", *s.Failed)
 	}

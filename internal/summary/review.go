@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/kvitto/kvitto/internal/inert"
+	"github.com/kvitto/kvitto/internal/units"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -24,5 +25,5 @@ func held(r *receipt.Receipt) string {
 	} else if *review.Changes == 0 {
 		return "no changes to review"
 	}
-	return fmt.Sprintf("%s%s, not made in the workspace: kvitto diff %s, then apply", plural(uint64(*review.Changes), "change"), leftOut, id)
+	return fmt.Sprintf("%s%s, not made in the workspace: kvitto diff %s, then apply", units.Count(uint64(*review.Changes), "change"), leftOut, id)
 }

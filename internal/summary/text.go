@@ -52,7 +52,7 @@ func headline(r *receipt.Receipt) string {
 		notes = append(notes, "paused "+units.Duration(time.Duration(*paused*float64(time.Second))))
 	}
 	if n := r.Applied.Network; n != nil && len(n.Added) > 0 {
-		notes = append(notes, plural(uint64(len(n.Added)), "host")+" allowed on the way")
+		notes = append(notes, units.Count(uint64(len(n.Added)), "host")+" allowed on the way")
 	}
 	if r.Phase != receipt.Refused {
 		for _, limit := range r.Applied.Limits {
@@ -108,7 +108,7 @@ func counted(r *receipt.Receipt, s sample, noun string, classes ...receipt.Class
 	if observed && !complete && onlyAttempts(r, classes) {
 		return attempted(s)
 	}
-	text := plural(s.count, noun) + list(s)
+	text := units.Count(s.count, noun) + list(s)
 	if s.unsure > 0 {
 		text += fmt.Sprintf(" (result unknown for %d)", s.unsure)
 	}
@@ -140,14 +140,7 @@ func attempted(s sample) string {
 	if s.count == 0 {
 		return "no attempt seen"
 	}
-	return plural(s.count, "attempt") + list(s)
-}
-
-func plural(n uint64, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return units.Count(s.count, "attempt") + list(s)
 }
 
 func list(s sample) string {
@@ -201,7 +194,7 @@ func flagged(r *receipt.Receipt, t *Tally) string {
 	if files.count == 0 {
 		return ""
 	}
-	return plural(files.count, "file") + " that tools on the host will obey" + list(files)
+	return units.Count(files.count, "file") + " that tools on the host will obey" + list(files)
 }
 
 func wrote(r *receipt.Receipt, t *Tally) string {
@@ -234,9 +227,9 @@ func changed(r *receipt.Receipt) string {
 	if c == nil {
 		return ""
 	}
-	text := plural(uint64(c.Count), "path") + " in the workspace"
+	text := units.Count(uint64(c.Count), "path") + " in the workspace"
 	if r.Review != nil {
-		text = plural(uint64(c.Count), "path") + " in the review's layer"
+		text = units.Count(uint64(c.Count), "path") + " in the review's layer"
 	}
 	if slices.ContainsFunc(r.Coverage[receipt.FSWrite].Gaps, func(g receipt.Gap) bool { return g.Reason == receipt.ChangesIncomplete }) {
 		text = "at least " + text

@@ -1,4 +1,4 @@
-// Package units reads and writes sizes and durations as people spell them.
+// Package units reads and writes sizes, durations and counts as people spell them.
 package units
 
 import (
@@ -83,4 +83,12 @@ func Duration(d time.Duration) string {
 		return d.Round(100 * time.Millisecond).String()
 	}
 	return d.Round(time.Second).String()
+}
+
+// Count writes a number of things, as in "1 file" and "2 files".
+func Count[N int | uint64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
 }

@@ -2,7 +2,11 @@
 
 package view
 
-import "path/filepath"
+import (
+	"path/filepath"
+
+	"github.com/kvitto/kvitto/internal/pathname"
+)
 
 // Areas returns the tops of the trees that hold the sandbox's files: the workspace, and its
 // private and kept directories. Shared memory belongs to processes, and is none.
@@ -21,7 +25,7 @@ func (v *View) Areas() []string {
 // part of that, and so is what is only guarded there.
 func (v *View) Apart(path string) bool {
 	e, planned := v.entries[path]
-	if !planned || !within(filepath.Dir(path), v.Workspace) {
+	if !planned || !pathname.Within(filepath.Dir(path), v.Workspace) {
 		return planned
 	}
 	guarded := e.Kind == Bind && e.Guard != ""

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/profiles"
 )
 
@@ -45,7 +46,7 @@ func (p *planner) gitDirectory() error {
 	}
 	switch reason, _ := p.forbidden(repo, true); {
 	case p.at(repo).Kind == Bind:
-	case !pointsBack || reason != "" || within(p.Workspace, repo) && !exists(repo+"/HEAD") || !exists(repo+"/objects"):
+	case !pointsBack || reason != "" || pathname.Within(p.Workspace, repo) && !exists(repo+"/HEAD") || !exists(repo+"/objects"):
 		return nil
 	default:
 		// Under review a commit would reach it at once, without the files that it is of.
@@ -107,7 +108,7 @@ func (p *planner) guardRepository(repo, tree string, depth int) {
 	// An old submodule keeps its repository in its own tree.
 	for _, path := range gitConfig(tree + "/.gitmodules")["submodule.path"] {
 		r, err := resolve(from(tree, path) + "/.git")
-		if err == nil && r.dir && len(r.links) == 0 && within(filepath.Dir(filepath.Dir(r.real)), tree) && !slices.Contains(p.HookDirs, r.real+"/hooks") {
+		if err == nil && r.dir && len(r.links) == 0 && pathname.Within(filepath.Dir(filepath.Dir(r.real)), tree) && !slices.Contains(p.HookDirs, r.real+"/hooks") {
 			p.guardRepository(r.real, filepath.Dir(r.real), depth+1)
 		}
 	}
@@ -135,7 +136,7 @@ func (p *planner) guardModules(dir string, depth int) {
 func (p *planner) guardHooks(dir string) {
 	r, err := resolve(dir)
 	// "core.hooksPath = ." must not make the whole workspace read-only.
-	if within(p.Workspace, r.real) || slices.Contains(p.HookDirs, r.real) {
+	if pathname.Within(p.Workspace, r.real) || slices.Contains(p.HookDirs, r.real) {
 		return
 	}
 	if p.HookDirs = append(p.HookDirs, r.real); err != nil {
@@ -155,8 +156,8 @@ func (p *planner) guardHooks(dir string) {
 // of its git directory.
 func (p *planner) guardPath(path string) {
 	r, err := resolve(path)
-	named := slices.ContainsFunc(p.named, func(grant string) bool { return grant == r.real || grant == p.repo && within(r.real, grant) })
-	if err == nil && !named && !within(p.Workspace, r.real) {
+	named := slices.ContainsFunc(p.named, func(grant string) bool { return grant == r.real || grant == p.repo && pathname.Within(r.real, grant) })
+	if err == nil && !named && !pathname.Within(p.Workspace, r.real) {
 		p.freeze(r, Git)
 	}
 }

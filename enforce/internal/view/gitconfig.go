@@ -3,26 +3,15 @@
 package view
 
 import (
-	"io"
-	"os"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/kvitto/kvitto/internal/wary"
 )
 
 // readSmall returns the trimmed start of a regular file, or "". It never blocks.
 func readSmall(path string) string {
 	const most = 1 << 20
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return ""
-	}
-	f, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	data, _ := io.ReadAll(io.LimitReader(f, most)) // what was read will do
-	return strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	return strings.TrimSpace(strings.TrimPrefix(wary.Head(path, most), "\ufeff"))
 }
 
 // gitConfig returns the values in one of git's configuration files by "section.key", in

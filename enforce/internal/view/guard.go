@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -27,7 +28,7 @@ func (v *View) Hide(path, what string) error {
 		return err
 	}
 	for _, e := range v.entries {
-		if e.Kind == Bind && e.Guard == "" && within(e.Path, r.real) {
+		if e.Kind == Bind && e.Guard == "" && pathname.Within(e.Path, r.real) {
 			return receipt.Errorf("grant", "cannot grant %s: it lies in %s, %s", e.Path, what, r.real).
 				WithHint("keep the workspace and the grants outside it")
 		}
@@ -62,7 +63,7 @@ func (v *View) freeze(r resolved, rule string) {
 // mask covers a path and takes away all that was planned under it.
 func (v *View) mask(e Entry) {
 	if e.Kind = Mask; e.Dir {
-		maps.DeleteFunc(v.entries, func(path string, _ Entry) bool { return within(path, e.Path) })
+		maps.DeleteFunc(v.entries, func(path string, _ Entry) bool { return pathname.Within(path, e.Path) })
 	}
 	v.guard(e)
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -42,7 +43,7 @@ func parseHide(source string) (h hide) {
 
 // under returns the path from the base on, if it lies under it.
 func (h *hide) under(path string) (string, bool) {
-	if path == h.base || !within(path, h.base) {
+	if path == h.base || !pathname.Within(path, h.base) {
 		return "", false
 	}
 	return strings.TrimPrefix(path[len(h.base):], "/"), true
@@ -63,7 +64,7 @@ func (h *hide) matches(path string, dir bool) bool {
 func (h *hide) mayMatchIn(dir string) bool {
 	rel, ok := h.under(dir)
 	if !ok || h.negated {
-		return within(h.base, dir) && !h.negated
+		return pathname.Within(h.base, dir) && !h.negated
 	}
 	return strings.Contains(h.rest, "**") || strings.Count(rel, "/") < strings.Count(h.rest, "/")
 }
@@ -155,7 +156,7 @@ func readDir(dir string) ([]fs.DirEntry, error) {
 func (p *planner) hideTarget(path string, entry fs.DirEntry, h *hide) {
 	if entry.Type()&fs.ModeSymlink == 0 {
 		p.hide(path, entry.IsDir(), h)
-	} else if r, err := resolve(path); err == nil && p.at(r.real).Kind == Bind && !within(path, r.real) {
+	} else if r, err := resolve(path); err == nil && p.at(r.real).Kind == Bind && !pathname.Within(path, r.real) {
 		p.hide(r.real, r.dir, h)
 	}
 }

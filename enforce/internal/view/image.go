@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -81,7 +82,7 @@ func (g *grafter) open(path string, flags uint64) (*os.File, string, error) {
 		return nil, "", err
 	}
 	place, err := os.Readlink(fmt.Sprint("/proc/self/fd/", fd))
-	if err != nil || !within(place, g.image) {
+	if err != nil || !pathname.Within(place, g.image) {
 		return nil, "", errors.Join(errors.New("it has been moved"), err, unix.Close(fd))
 	}
 	return os.NewFile(uintptr(fd), place), place, nil

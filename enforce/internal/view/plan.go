@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -114,7 +115,7 @@ func (p *planner) private(home string) {
 // isSystemDirectory knows the places that service accounts have for a home.
 func isSystemDirectory(dir string) bool {
 	return slices.Contains([]string{"/", "/bin", "/sbin", "/usr", "/usr/bin", "/usr/sbin", "/etc", "/var"}, dir) ||
-		within(dir, "/proc") || within(dir, "/sys") || within(dir, "/dev") && !within(dir, "/dev/shm")
+		pathname.Within(dir, "/proc") || pathname.Within(dir, "/sys") || pathname.Within(dir, "/dev") && !pathname.Within(dir, "/dev/shm")
 }
 
 // grant adds a path that the user named, and returns where it really is.
@@ -149,13 +150,13 @@ func (p *planner) forbidden(path string, writable bool) (reason, hint string) {
 		return "that is the whole host", narrower
 	case path == p.Home || path == "/home":
 		return "a home directory holds your keys and tokens", narrower + ", or change to the project's directory first"
-	case within(path, "/proc"):
+	case pathname.Within(path, "/proc"):
 		return "it shows the host's processes", "the sandbox has a /proc of its own"
-	case within(path, "/dev") && !strings.HasPrefix(path, "/dev/shm/"):
+	case pathname.Within(path, "/dev") && !strings.HasPrefix(path, "/dev/shm/"):
 		return "it holds the host's devices", "the sandbox has a /dev of its own; --device grants a single node"
-	case path == "/sys" || within(path, "/sys/fs") || within(path, "/sys/kernel") || within(path, "/sys") && writable:
+	case path == "/sys" || pathname.Within(path, "/sys/fs") || pathname.Within(path, "/sys/kernel") || pathname.Within(path, "/sys") && writable:
 		return "it controls the host's kernel", "grant a device's own directory under /sys, read-only"
-	case path == "/run" || path == "/run/user" || filepath.Dir(path) == "/run/user" || within(path, "/run/kvitto"):
+	case path == "/run" || path == "/run/user" || filepath.Dir(path) == "/run/user" || pathname.Within(path, "/run/kvitto"):
 		return "it holds the sockets of the host's services", "--socket grants a single one"
 	}
 	return "", ""
@@ -178,7 +179,7 @@ func (p *planner) system() error {
 				continue
 			}
 			// The built-in list reaches into /sys/kernel for a directory that is safe to read.
-			if reason, _ := p.forbidden(r.real, false); reason != "" && !within(r.real, "/sys/kernel/mm") {
+			if reason, _ := p.forbidden(r.real, false); reason != "" && !pathname.Within(r.real, "/sys/kernel/mm") {
 				continue
 			}
 			if p.at(r.real).Kind != Bind {

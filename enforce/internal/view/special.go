@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -38,7 +39,7 @@ func (p *planner) special(path, flag string, kind Kind, fileType uint32) error {
 	case stat.Mode&unix.S_IFMT != fileType:
 		// A disk would be a way past every grant.
 		err = errors.New("it is not a character device")
-	case within(r.real, "/dev/pts"):
+	case pathname.Within(r.real, "/dev/pts"):
 		err = errors.New("the sandbox has terminals of its own")
 	default:
 		err = unix.Faccessat2(unix.AT_FDCWD, r.real, unix.R_OK, unix.AT_EACCESS)

@@ -111,12 +111,6 @@ func (v *View) Shows(path string) bool {
 	return e.Kind == Bind || e.Kind == Kept || e.Kind == Storage && e.Path == v.Workspace
 }
 
-// within reports whether path is dir or lies under it.
-func within(path, dir string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
 // Follow returns where the plan's own links lead a path.
 func (v *View) Follow(path string) string {
 	path, _ = v.follow(path)

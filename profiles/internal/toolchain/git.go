@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/kvitto/kvitto/internal/wary"
 )
 
 // gitParameters is how git hands -c to the programs that it starts; a later -c wins.
@@ -17,7 +19,7 @@ const gitParameters = "GIT_CONFIG_PARAMETERS"
 func (s *Search) git(t Setting) {
 	gitDir, common := s.repository()
 	key := strings.ToLower(t.Key)
-	if slices.ContainsFunc(parseGit(head(common+"/config", largestFile)), func(p pair) bool { return p.key == key }) {
+	if slices.ContainsFunc(parseGit(wary.Head(common+"/config", largestFile)), func(p pair) bool { return p.key == key }) {
 		return
 	}
 	var values []string
@@ -40,10 +42,10 @@ func (s *Search) repository() (gitDir, common string) {
 		return filepath.Join(dir, path)
 	}
 	gitDir = s.realWorkspace + "/.git"
-	if target, ok := strings.CutPrefix(head(gitDir, 4096), "gitdir:"); ok {
+	if target, ok := strings.CutPrefix(wary.Head(gitDir, 4096), "gitdir:"); ok {
 		gitDir = from(s.realWorkspace, target)
 	}
-	return gitDir, from(gitDir, head(gitDir+"/commondir", 4096))
+	return gitDir, from(gitDir, wary.Head(gitDir+"/commondir", 4096))
 }
 
 // gitValue returns a key's last value in a file and in those that it includes.
@@ -53,7 +55,7 @@ func (s *Search) gitValue(file, key, gitDir string, depth int) (value string) {
 	if !ok || depth > deepest {
 		return ""
 	}
-	for _, p := range parseGit(head(resolved, largestFile)) {
+	for _, p := range parseGit(wary.Head(resolved, largestFile)) {
 		switch {
 		case p.key == key:
 			value = p.value

@@ -8,6 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/kvitto/kvitto/internal/pathname"
+	"github.com/kvitto/kvitto/internal/wary"
 )
 
 // Program is a program to find, whose installation is granted read-only.
@@ -82,7 +85,7 @@ func (s *Search) directories(lookIn []string) []string {
 	}
 	path := filepath.SplitList(s.getenv("PATH"))
 	// sudo puts the system's PATH in place of the user's, on which their own came first.
-	if s.getenv("SUDO_UID") != "" && !slices.ContainsFunc(path, func(dir string) bool { return Within(dir, s.Home) }) {
+	if s.getenv("SUDO_UID") != "" && !slices.ContainsFunc(path, func(dir string) bool { return pathname.Within(dir, s.Home) }) {
 		return slices.Concat(own, path, others, systemPath())
 	}
 	return slices.Concat(path, own, others, systemPath())
@@ -200,7 +203,7 @@ func (s *Search) install(file, resolved string, p Program, depth int) (root stri
 func (s *Search) grantPart(root, part string) bool {
 	path := filepath.Join(root, part)
 	resolved, ok := s.outside(path)
-	if realRoot, _ := s.outside(root); ok && Within(resolved, s.realHome) && !Within(resolved, realRoot) {
+	if realRoot, _ := s.outside(root); ok && pathname.Within(resolved, s.realHome) && !pathname.Within(resolved, realRoot) {
 		s.note("%s is not granted, since it leads out of its installation; --ro grants it", path)
 		return false
 	}
@@ -213,7 +216,7 @@ func (s *Search) interpreter(file, resolved string, p Program, depth int) {
 		s.grantPart(venv, "lib")
 		s.grantPart(venv, "lib64")
 	}
-	line, _, _ := strings.Cut(head(resolved, 256), "\n")
+	line, _, _ := strings.Cut(wary.Head(resolved, 256), "\n")
 	line, isScript := strings.CutPrefix(line, "#!")
 	words := slices.DeleteFunc(strings.Fields(line), func(word string) bool { return word[0] == '-' || strings.Contains(word, "=") })
 	switch {
@@ -229,7 +232,7 @@ func (s *Search) interpreter(file, resolved string, p Program, depth int) {
 
 // spell writes a directory as look_in would have it.
 func (s *Search) spell(dir string) string {
-	if Within(dir, s.Home) && s.Home != "/" {
+	if pathname.Within(dir, s.Home) && s.Home != "/" {
 		return "~" + dir[len(s.Home):]
 	}
 	return dir

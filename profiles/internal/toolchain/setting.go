@@ -11,7 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/internal/redact"
+	"github.com/kvitto/kvitto/internal/wary"
 )
 
 const largestFile = 1 << 20
@@ -92,7 +94,7 @@ func (s *Search) values(t Setting) (values []string) {
 		if from[0] == '$' && !strings.Contains(from, "/") {
 			values = append(values, s.getenv(from[1:]))
 		} else if resolved, ok := s.outside(s.expand(from)); ok && t.Key != "" {
-			for _, p := range slices.Backward(parse(filepath.Ext(from), head(resolved, largestFile))) {
+			for _, p := range slices.Backward(parse(filepath.Ext(from), wary.Head(resolved, largestFile))) {
 				if matched, _ := path.Match(strings.ToLower(t.Key), strings.ToLower(p.key)); matched {
 					values = append(values, p.value)
 				}
@@ -147,7 +149,7 @@ func (s *Search) directory(t Setting) {
 		return
 	}
 	resolved, exists := s.outside(dir)
-	if exists && s.shared(resolved) || Within(dir, s.Workspace) {
+	if exists && s.shared(resolved) || pathname.Within(dir, s.Workspace) {
 		return
 	}
 	for _, part := range t.With {
@@ -157,7 +159,7 @@ func (s *Search) directory(t Setting) {
 	}
 	// One that the user has granted for writing is used as it is.
 	shared := s.Tainted.Holds(dir)
-	if t.Kind == "mirror" || !exists && !shared && !Within(dir, s.Home) {
+	if t.Kind == "mirror" || !exists && !shared && !pathname.Within(dir, s.Home) {
 		return
 	}
 	if s.set(t.Variable, dir); t.Keep && !shared && !isSystem(dir) {
@@ -171,7 +173,7 @@ func (s *Search) shareFiles(files []string) {
 	for _, file := range files {
 		file = s.expand(file)
 		resolved, _ := s.outside(file)
-		text := head(resolved, largestFile)
+		text := wary.Head(resolved, largestFile)
 		lower := strings.ToLower(text)
 		switch {
 		case text == "":

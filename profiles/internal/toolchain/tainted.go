@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/kvitto/kvitto/internal/pathname"
 )
 
 // Tainted lists the places, with their links resolved, whose content a project's author or
@@ -13,7 +15,7 @@ type Tainted []string
 
 // Holds reports whether a path, in which only the last name may be a link, lies in one of them.
 func (t Tainted) Holds(path string) bool {
-	return slices.ContainsFunc(t, func(dir string) bool { return Within(path, dir) })
+	return slices.ContainsFunc(t, func(dir string) bool { return pathname.Within(path, dir) })
 }
 
 // Follow resolves an absolute path, and returns the first link on the way that lies in one

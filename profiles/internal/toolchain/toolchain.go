@@ -4,12 +4,11 @@ package toolchain
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
+
+	"github.com/kvitto/kvitto/internal/pathname"
 )
 
 // Search collects what one profile's programs and settings need.
@@ -102,7 +101,7 @@ func (s *Search) outside(path string) (resolved string, ok bool) {
 // shared reports whether a directory holds the files of many programs, and so their secrets.
 func (s *Search) shared(resolved string) bool {
 	rest, inHome := strings.CutPrefix(resolved, s.realHome+"/")
-	return resolved == "/" || Within(s.realHome, resolved) ||
+	return resolved == "/" || pathname.Within(s.realHome, resolved) ||
 		inHome && slices.Contains([]string{".local", ".local/share", ".local/state", ".config", ".cache"}, rest)
 }
 
@@ -112,7 +111,7 @@ func (s *Search) grant(path string) bool {
 	if !ok || s.shared(resolved) {
 		return false
 	}
-	if (!isSystem(resolved) || !isSystem(path)) && !slices.ContainsFunc(s.Read, func(dir string) bool { return dir == path || path == resolved && Within(path, dir) }) {
+	if (!isSystem(resolved) || !isSystem(path)) && !slices.ContainsFunc(s.Read, func(dir string) bool { return dir == path || path == resolved && pathname.Within(path, dir) }) {
 		s.Read = append(s.Read, path)
 	}
 	return true
@@ -120,26 +119,7 @@ func (s *Search) grant(path string) bool {
 
 // isSystem knows what every sandbox can read.
 func isSystem(path string) bool {
-	return Within(path, "/usr") || Within(path, "/bin") || Within(path, "/sbin")
-}
-
-// head returns the start of a regular file, or nothing.
-func head(path string, n int64) string {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return ""
-	}
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	data, _ := io.ReadAll(io.LimitReader(f, n)) // what cannot be read gives no setting
-	return string(data)
-}
-
-// Within reports whether path is dir or lies under it. Both are clean.
-func Within(path, dir string) bool {
-	return dir != "" && (path == dir || dir == "/" || strings.HasPrefix(path, dir+"/"))
+	return pathname.Within(path, "/usr") || pathname.Within(path, "/bin") || pathname.Within(path, "/sbin")
 }
 
 // Escape returns a glob that matches only path.

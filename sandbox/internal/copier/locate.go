@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/internal/pathname"
 )
 
 const mostLinks = 40
@@ -42,7 +44,7 @@ func locate(path string, exposed []string, reading bool) (_ place, err error) {
 			return p, nil
 		case notLink != nil:
 			here, err = filepath.Join(here, p.name), p.enter(p.name)
-		case !more && !reading || slices.ContainsFunc(exposed, func(dir string) bool { return here == dir || strings.HasPrefix(here, dir+"/") }):
+		case !more && !reading || slices.ContainsFunc(exposed, func(dir string) bool { return pathname.Within(here, dir) }):
 			p.shown, err = filepath.Join(here, p.name), ErrLink
 		case links == mostLinks:
 			err = unix.ELOOP
