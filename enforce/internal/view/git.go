@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/gitconfig"
 	"github.com/kvitto/kvitto/internal/pathname"
+	"github.com/kvitto/kvitto/internal/wary"
 	"github.com/kvitto/kvitto/profiles"
 )
 
@@ -55,6 +57,21 @@ func (p *planner) gitDirectory() error {
 	}
 	p.repo = repo
 	return nil
+}
+
+// readSmall returns the trimmed start of a regular file, or "".
+func readSmall(path string) string {
+	return strings.TrimSpace(strings.TrimPrefix(wary.Head(path, 1<<20), "\ufeff"))
+}
+
+// gitConfig returns the values in one of git's files by "section.name", whatever their subsection.
+func gitConfig(path string) map[string][]string {
+	values := map[string][]string{}
+	for _, e := range gitconfig.Read(path) {
+		key := e.Section + "." + e.Name
+		values[key] = append(values[key], e.Value)
+	}
+	return values
 }
 
 func from(dir, path string) string {

@@ -4,6 +4,8 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+
+	"github.com/kvitto/kvitto/internal/gitconfig"
 )
 
 func FuzzFormats(f *testing.F) {
@@ -12,7 +14,11 @@ func FuzzFormats(f *testing.F) {
 	f.Add("a = [{b = 'c'}]")
 	f.Fuzz(func(t *testing.T, text string) {
 		// No reader makes up a value, or puts together more than there was.
-		for _, pairs := range [][]pair{parse(".xml", text), parse("", text), parse(".toml", text), parseGit(text)} {
+		var git []pair
+		for _, e := range gitconfig.Parse(text) {
+			git = append(git, pair{e.Key(), e.Value})
+		}
+		for _, pairs := range [][]pair{parse(".xml", text), parse("", text), parse(".toml", text), git} {
 			for _, p := range pairs {
 				if len(p.value) > 2*len(text) {
 					t.Errorf("%q gave %q", text, p.value)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/kvitto/kvitto/internal/gitconfig"
 	"github.com/kvitto/kvitto/internal/wary"
 )
 
@@ -19,7 +20,7 @@ const gitParameters = "GIT_CONFIG_PARAMETERS"
 func (s *Search) git(t Setting) {
 	gitDir, common := s.repository()
 	key := strings.ToLower(t.Key)
-	if slices.ContainsFunc(parseGit(wary.Head(common+"/config", largestFile)), func(p pair) bool { return p.key == key }) {
+	if slices.ContainsFunc(gitconfig.Read(common+"/config"), func(e gitconfig.Entry) bool { return e.Key() == key }) {
 		return
 	}
 	var values []string
@@ -55,12 +56,12 @@ func (s *Search) gitValue(file, key, gitDir string, depth int) (value string) {
 	if !ok || depth > deepest {
 		return ""
 	}
-	for _, p := range parseGit(wary.Head(resolved, largestFile)) {
+	for _, e := range gitconfig.Read(resolved) {
 		switch {
-		case p.key == key:
-			value = p.value
-		case p.key == "include.path" || s.includes(p.key, file, gitDir):
-			included := cmp.Or(s.expand(p.value), filepath.Join(filepath.Dir(file), p.value))
+		case e.Key() == key:
+			value = e.Value
+		case e.Key() == "include.path" || s.includes(e.Key(), file, gitDir):
+			included := cmp.Or(s.expand(e.Value), filepath.Join(filepath.Dir(file), e.Value))
 			value = cmp.Or(s.gitValue(included, key, gitDir, depth+1), value)
 		}
 	}
@@ -90,40 +91,4 @@ func (s *Search) includes(key, file, gitDir string) bool {
 	}
 	matched, _ := doublestar.Match(pattern, gitDir) // a malformed pattern matches nothing
 	return matched
-}
-
-func parseGit(text string) (pairs []pair) {
-	section := ""
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
-			var header string
-			header, line, _ = strings.Cut(line[1:], "]")
-			name, sub, hasSub := strings.Cut(header, " ")
-			if section = strings.ToLower(name) + "."; hasSub {
-				section += gitText(sub) + "."
-			}
-		}
-		if key, value, ok := strings.Cut(line, "="); ok {
-			pairs = append(pairs, pair{section + strings.ToLower(strings.TrimSpace(key)), gitText(value)})
-		}
-	}
-	return pairs
-}
-
-// gitText takes the quotes, the escapes and a comment out of a value.
-func gitText(raw string) string {
-	var text []byte
-	quoted := false
-	for i := 0; i < len(raw) && (quoted || raw[i] != '#' && raw[i] != ';'); i++ {
-		switch {
-		case raw[i] == '"':
-			quoted = !quoted
-		case raw[i] == '\\' && i+1 < len(raw):
-			i++
-			fallthrough
-		default:
-			text = append(text, raw[i])
-		}
-	}
-	return strings.TrimSpace(string(text))
 }
