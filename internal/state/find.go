@@ -13,15 +13,9 @@ import (
 
 // IDs returns the ids of the user's runs, newest first.
 func (d Dirs) IDs() ([]string, error) {
-	entries, err := os.ReadDir(d.runs())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, receipt.Errorf("state", "cannot list the records: %w", err)
-	}
-	ids := make([]string, 0, len(entries))
-	for _, entry := range slices.Backward(entries) {
-		ids = append(ids, entry.Name())
-	}
-	return ids, nil
+	ids, err := names(d.runs(), "records")
+	slices.Reverse(ids)
+	return ids, err
 }
 
 // Open opens the record with exactly this id. The error wraps fs.ErrNotExist if the

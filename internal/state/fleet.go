@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/kvitto/kvitto/internal/keys"
@@ -80,17 +81,9 @@ func (d Dirs) enqueue(id string) error {
 }
 
 // Queued returns the ids of the runs that wait for the fleet's store, oldest first.
-func (d Dirs) Queued() (ids []string, err error) {
-	entries, err := os.ReadDir(d.queue())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, receipt.Errorf("state", "cannot list the records that wait for the fleet's store: %w", err)
-	}
-	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), ".") {
-			ids = append(ids, entry.Name())
-		}
-	}
-	return ids, nil
+func (d Dirs) Queued() ([]string, error) {
+	ids, err := names(d.queue(), "records that wait for the fleet's store")
+	return slices.DeleteFunc(ids, func(id string) bool { return strings.HasPrefix(id, ".") }), err
 }
 
 // OpenQueued returns the record of a queued run, or nil while the run is going or once it has

@@ -32,15 +32,10 @@ func (d Dirs) Sandbox(id string) string { return filepath.Join(d.sandboxes(), id
 func (d Dirs) IsKept(id string) bool { return isHeld(d.Sandbox(id)) }
 
 // SandboxIDs returns the ids that have such a directory, newest first.
-func (d Dirs) SandboxIDs() (ids []string, err error) {
-	entries, err := os.ReadDir(d.sandboxes())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, receipt.Errorf("state", "cannot list the sandboxes: %w", err)
-	}
-	for _, entry := range slices.Backward(entries) {
-		ids = append(ids, entry.Name())
-	}
-	return ids, nil
+func (d Dirs) SandboxIDs() ([]string, error) {
+	ids, err := names(d.sandboxes(), "sandboxes")
+	slices.Reverse(ids)
+	return ids, err
 }
 
 // LodgeSandbox makes the directory of a sandbox.
@@ -95,7 +90,7 @@ func (l *Lodging) Remove() error {
 	if l == nil {
 		return nil
 	}
-	return errors.Join(removeTree(l.Dir), l.lock.Close())
+	return errors.Join(RemoveTree(l.Dir), l.lock.Close())
 }
 
 // SweepLodgings removes those whose keeper died, and returns their paths.
@@ -116,7 +111,7 @@ func (d Dirs) SweepLodgings() (removed []string, err error) {
 			err = errors.Join(err, listErr)
 		}
 		for _, dir := range dead {
-			if failure := removeTree(dir); failure != nil {
+			if failure := RemoveTree(dir); failure != nil {
 				err = errors.Join(err, failure)
 			} else {
 				removed = append(removed, dir)

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// removeTree removes what a command has made: directories of any mode, nested more deeply than
+// RemoveTree removes what a command has made: directories of any mode, nested more deeply than
 // a process has descriptors. It follows no link.
-func removeTree(path string) error {
+func RemoveTree(path string) error {
 	top, err := openToEmpty(unix.AT_FDCWD, path)
 	if errors.Is(err, unix.ENOTDIR) {
 		return os.Remove(path)

@@ -1,8 +1,6 @@
 package state
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,16 +36,7 @@ func (d Dirs) Release(id string) error {
 }
 
 // Held returns the ids of the held records, oldest first.
-func (d Dirs) Held() (ids []string, err error) {
-	entries, err := os.ReadDir(d.holds())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, receipt.Errorf("state", "cannot list the holds: %w", err)
-	}
-	for _, entry := range entries {
-		ids = append(ids, entry.Name())
-	}
-	return ids, nil
-}
+func (d Dirs) Held() ([]string, error) { return names(d.holds(), "holds") }
 
 // Retention says which records to keep. A zero field sets no bound.
 type Retention struct {

@@ -114,31 +114,3 @@ func (d Dirs) holdsChanges(id string) bool {
 	written, err := os.ReadDir(filepath.Join(d.ReviewDir(id), ReviewUpper))
 	return unsealed == nil || len(written) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist)
 }
-
-// RemoveTree is [os.RemoveAll] for a tree in which a command may have closed directories.
-func RemoveTree(path string) error {
-	if os.RemoveAll(path) == nil {
-		return nil
-	}
-	if parent, err := os.OpenRoot(filepath.Dir(path)); err == nil {
-		unlockTree(parent, filepath.Base(path))
-		parent.Close()
-	}
-	return os.RemoveAll(path)
-}
-
-// unlockTree does what it can. The removal reports the rest.
-func unlockTree(parent *os.Root, name string) {
-	_ = parent.Chmod(name, 0o700)
-	dir, err := parent.OpenRoot(name)
-	if err != nil {
-		return
-	}
-	defer dir.Close()
-	entries, _ := fs.ReadDir(dir.FS(), ".")
-	for _, entry := range entries {
-		if entry.IsDir() {
-			unlockTree(dir, entry.Name())
-		}
-	}
-}

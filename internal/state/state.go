@@ -5,6 +5,8 @@
 package state
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -45,3 +47,15 @@ func (d Dirs) runs() string { return filepath.Join(d.State, "runs") }
 // unsettled holds an empty file for each run that has begun and not ended, so that the
 // next run can find a crashed one without reading every record.
 func (d Dirs) unsettled() string { return filepath.Join(d.State, "unsettled") }
+
+// names returns what a directory holds, sorted, and nothing if it is missing. what words an error.
+func names(dir, what string) (all []string, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, receipt.Errorf("state", "cannot list the %s: %w", what, err)
+	}
+	for _, entry := range entries {
+		all = append(all, entry.Name())
+	}
+	return all, nil
+}
