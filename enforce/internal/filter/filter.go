@@ -46,9 +46,6 @@ func jump(comparison uint16, value uint32, ifTrue, ifFalse int) unix.SockFilter 
 // Native returns the filter for this machine.
 func Native() []unix.SockFilter { return compile(runtime.GOARCH, syscalls.Native()) }
 
-// For returns the filter for "amd64" or "arm64".
-func For(arch string) []unix.SockFilter { return compile(arch, syscalls.Table(arch)) }
-
 func compile(arch string, table []*syscalls.Call) code {
 	audit := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[arch]
 	head := code{load(archOffset), jump(unix.BPF_JEQ, audit, 1, 0), fail(unix.ENOSYS), load(nrOffset)}

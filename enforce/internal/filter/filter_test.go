@@ -44,7 +44,7 @@ func TestTheFilterAgreesWithTheTable(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	values := []uint64{0, 1, 2, 3, 4, 5, 6, 8, 10, 16, 17, 40, 58, 132, 262, unix.TIOCSTI, unix.CLONE_NEWNET, unix.CLONE_VM, unix.SOCK_CLOEXEC | 2}
 	for arch, audit := range map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64} {
-		run, table := interpreter(t, For(arch)), syscalls.Table(arch)
+		run, table := interpreter(t, compile(arch, syscalls.Table(arch))), syscalls.Table(arch)
 		for nr := range uint32(1024) {
 			var args [6]uint64
 			if run(unix.AUDIT_ARCH_I386, nr, args) != enosys || run(unix.AUDIT_ARCH_ARM, nr, args) != enosys || run(audit, nr|1<<30, args) != enosys {

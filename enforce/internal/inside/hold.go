@@ -45,13 +45,20 @@ func (h *hold) caused(command int) bool {
 // processes says of each process but the init whether it is stopped.
 func processes() map[int]bool {
 	all := map[int]bool{}
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid != 1 {
-			stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-			// The state follows the name, which may hold anything.
-			all[pid] = bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" T"))
+	for _, pid := range list("/proc") {
+		if pid != 1 {
+			all[pid] = stateOf("/proc/"+strconv.Itoa(pid)) == 'T'
 		}
 	}
 	return all
+}
+
+// stateOf returns the letter of a process or thread, by its directory, or 0 if it has gone.
+func stateOf(dir string) byte {
+	stat, _ := os.ReadFile(dir + "/stat")
+	// The state follows the name, which may hold anything.
+	if rest := stat[bytes.LastIndexByte(stat, ')')+1:]; len(rest) >= 2 {
+		return rest[1]
+	}
+	return 0
 }

@@ -136,7 +136,11 @@ func MountLayer(l *Layer, trusted bool) error {
 	if err := unix.Statfs(layerLower, &fs); err != nil {
 		return err
 	}
-	tree, err := newOverlay(options, fs.Flags&unix.ST_NOEXEC != 0)
+	attr := unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
+	if fs.Flags&unix.ST_NOEXEC != 0 {
+		attr |= unix.MOUNT_ATTR_NOEXEC
+	}
+	tree, err := newMount("overlay", attr, options...)
 	if err != nil {
 		return receipt.Errorf("review", "cannot mount an overlay on the workspace %s: %w", l.Workspace, err).
 			WithHint(`its filesystem must not ignore case or be two overlays deep, and the kernel needs "modprobe overlay"; copy the workspace to a local disk, or drop --review`)
@@ -147,30 +151,4 @@ func MountLayer(l *Layer, trusted bool) error {
 		return fmt.Errorf("making it writable: %w", notInEffect(err))
 	}
 	return mountOver(tree, unix.AT_FDCWD, layerView)
-}
-
-func newOverlay(options []string, noExec bool) (int, error) {
-	fs, err := unix.Fsopen("overlay", unix.FSOPEN_CLOEXEC)
-	if err != nil {
-		return -1, err
-	}
-	defer unix.Close(fs)
-	for _, option := range options {
-		if key, value, has := strings.Cut(option, "="); has {
-			err = unix.FsconfigSetString(fs, key, value)
-		} else {
-			err = unix.FsconfigSetFlag(fs, key)
-		}
-		if err != nil {
-			return -1, err
-		}
-	}
-	if err := unix.FsconfigCreate(fs); err != nil {
-		return -1, err
-	}
-	attr := unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
-	if noExec {
-		attr |= unix.MOUNT_ATTR_NOEXEC
-	}
-	return unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, attr)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -157,9 +158,13 @@ func place(root *skeleton, e view.Entry, tree, index int) (err error) {
 	case view.Proc:
 		// Root needs no capability to change a sysctl, or the mode of a file in /proc for
 		// the whole host.
-		tree, err = newMount("proc", os.Getuid() == 0)
+		attr := unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NOEXEC
+		if os.Getuid() == 0 {
+			attr |= unix.MOUNT_ATTR_RDONLY
+		}
+		tree, err = newMount("proc", attr, "source=proc")
 	case view.Terminals:
-		tree, err = newMount("devpts", false, "ptmxmode", "0666", "mode", "0620")
+		tree, err = newMount("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, "source=devpts", "ptmxmode=0666", "mode=0620")
 	}
 	if err != nil {
 		return err
@@ -190,25 +195,25 @@ func maskProc(root *skeleton) error {
 	return nil
 }
 
-// newMount returns a new, detached filesystem. options are keys and values in turn.
-func newMount(kind string, readOnly bool, options ...string) (int, error) {
+// newMount returns a new, detached filesystem. Each option is KEY=VALUE or a flag.
+func newMount(kind string, attr int, options ...string) (int, error) {
 	fs, err := unix.Fsopen(kind, unix.FSOPEN_CLOEXEC)
 	if err != nil {
 		return -1, err
 	}
 	defer unix.Close(fs)
-	options = append(options, "source", kind)
-	for i := 0; i < len(options); i += 2 {
-		if err := unix.FsconfigSetString(fs, options[i], options[i+1]); err != nil {
+	for _, option := range options {
+		if key, value, has := strings.Cut(option, "="); has {
+			err = unix.FsconfigSetString(fs, key, value)
+		} else {
+			err = unix.FsconfigSetFlag(fs, key)
+		}
+		if err != nil {
 			return -1, err
 		}
 	}
 	if err := unix.FsconfigCreate(fs); err != nil {
 		return -1, err
-	}
-	attr := unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NOEXEC
-	if readOnly {
-		attr |= unix.MOUNT_ATTR_RDONLY
 	}
 	return unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, attr)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 	"unsafe"
 
@@ -135,12 +136,11 @@ func stopRest() (left, blocked int) {
 	for _, pid := range list("/proc") {
 		tasks := "/proc/" + strconv.Itoa(pid) + "/task/"
 		for _, tid := range list(tasks) {
-			stat, _ := os.ReadFile(tasks + strconv.Itoa(tid) + "/stat")
-			state := stat[bytes.LastIndexByte(stat, ')')+1:]
-			if pid == 1 || len(state) < 2 || bytes.ContainsAny(state[1:2], "TtZX") {
+			state := stateOf(tasks + strconv.Itoa(tid))
+			if pid == 1 || state == 0 || strings.IndexByte("TtZX", state) >= 0 {
 				continue
 			}
-			if left++; state[1] == 'D' {
+			if left++; state == 'D' {
 				blocked++
 			}
 			_ = unix.Kill(pid, unix.SIGSTOP) // it may have ended
