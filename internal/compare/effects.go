@@ -133,7 +133,7 @@ func arguments(args []string, folder Folder) string {
 	folded := make([]string, len(args))
 	for i, arg := range args {
 		// Doubled, a backslash cannot be taken for the escape of a control character.
-		folded[i] = strings.ReplaceAll(folder.Argument(arg), `\`, `\\`)
+		folded[i] = strings.ReplaceAll(folder.argument(arg), `\`, `\\`)
 	}
 	return inert.Command(folded)
 }

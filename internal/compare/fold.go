@@ -84,8 +84,8 @@ func (f Folder) Peer(peer string) string {
 	return peer
 }
 
-// Argument folds the absolute paths in an argument, as in -o/tmp/x or --out=/tmp/x.
-func (f Folder) Argument(arg string) string {
+// argument folds the absolute paths in an argument, as in -o/tmp/x or --out=/tmp/x.
+func (f Folder) argument(arg string) string {
 	var out strings.Builder
 	for {
 		start := strings.IndexByte(arg, '/')

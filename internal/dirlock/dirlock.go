@@ -18,8 +18,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// DraftSuffix ends the name of a directory that is not whole.
-const DraftSuffix = ".partial"
+// draftSuffix ends the name of a directory that is not whole.
+const draftSuffix = ".partial"
 
 // ErrInUse is returned for a directory that is locked.
 var ErrInUse = errors.New("it is in use")
@@ -56,7 +56,7 @@ type Draft struct {
 // Begin returns an empty draft for a path. It waits for another process's, and returns
 // [fs.ErrExist] if the path is then there.
 func Begin(path string) (*Draft, error) {
-	d := &Draft{Dir: path + DraftSuffix}
+	d := &Draft{Dir: path + draftSuffix}
 	for {
 		if exists(path) {
 			return nil, fs.ErrExist
@@ -131,7 +131,7 @@ func Remove(path string) error {
 		return err
 	}
 	defer held.Close()
-	doomed := filepath.Join(filepath.Dir(path), rand.Text()+DraftSuffix)
+	doomed := filepath.Join(filepath.Dir(path), rand.Text()+draftSuffix)
 	if err := os.Rename(path, doomed); err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ func Remove(path string) error {
 func Sweep(store string) (removed []string, err error) {
 	entries, _ := os.ReadDir(store) // a store that cannot be listed has nothing to remove
 	for _, entry := range entries {
-		if path := filepath.Join(store, entry.Name()); strings.HasSuffix(path, DraftSuffix) {
+		if path := filepath.Join(store, entry.Name()); strings.HasSuffix(path, draftSuffix) {
 			switch failure := Remove(path); {
 			case failure == nil:
 				removed = append(removed, path)

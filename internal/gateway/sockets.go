@@ -42,7 +42,8 @@ func control(file *os.File, f func(fd int) error) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(raw.Control(func(fd uintptr) { err = f(int(fd)) }), err)
+	controlErr := raw.Control(func(fd uintptr) { err = f(int(fd)) })
+	return errors.Join(controlErr, err)
 }
 
 func (s side) listen(address netip.AddrPort) (*net.TCPListener, error) {

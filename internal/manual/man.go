@@ -25,7 +25,7 @@ func heading(name, does, usage string) *strings.Builder {
 func Man(verbs []cli.Verb) map[string]string {
 	pages, top := map[string]string{}, heading("kvitto", summary, "kvitto VERB [flags]")
 	fmt.Fprintf(top, ".SH DESCRIPTION\n%s\n.SH VERBS\n", text(exitCodes))
-	for _, v := range Flatten(verbs) {
+	for _, v := range flatten(verbs) {
 		fmt.Fprintf(top, ".TP\n.BR %s (1)\n%s\n", roff.Replace(pageName(v)), text(v.Does))
 		pages[pageName(v)+".1"] = page(v)
 	}

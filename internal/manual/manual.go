@@ -42,8 +42,8 @@ func flagsOf(v cli.Verb) (all []flag) {
 	return all
 }
 
-// Flatten puts after each verb its own, under their whole names.
-func Flatten(verbs []cli.Verb) (all []cli.Verb) {
+// flatten puts after each verb its own, under their whole names.
+func flatten(verbs []cli.Verb) (all []cli.Verb) {
 	for _, v := range verbs {
 		all = append(all, v)
 		for _, own := range v.Verbs {

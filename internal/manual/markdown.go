@@ -12,7 +12,7 @@ var inTable = strings.NewReplacer(`\`, `\\`, "|", `\|`, "*", `\*`, "_", `\_`, "<
 // Markdown returns the whole reference as one page.
 func Markdown(verbs []cli.Verb) string {
 	var b strings.Builder
-	verbs = Flatten(verbs)
+	verbs = flatten(verbs)
 	fmt.Fprintf(&b, "# Command line\n\nThis is the output of `kvitto manual`.\n\n%s\n\n| Verb | Does |\n|---|---|\n", exitCodes)
 	for _, v := range verbs {
 		fmt.Fprintf(&b, "| [%s](#%s) | %s |\n", v.Name, strings.ReplaceAll(v.Name, " ", "-"), inTable.Replace(v.Does))

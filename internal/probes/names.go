@@ -20,8 +20,6 @@ type (
 	Part = BPFPart
 	// Note is a remark on a record.
 	Note = BPFNote
-	// Loss is a way to lose an event.
-	Loss = BPFLoss
 )
 
 // The values of [Class].
@@ -95,7 +93,7 @@ const (
 	NoteAnonymous  = BPFNoteNOTE_ANONYMOUS
 )
 
-// The values of [Loss].
+// The values of [BPFLoss].
 const (
 	LossRingFull     = BPFLossLOSS_RING_FULL
 	LossHelperFailed = BPFLossLOSS_HELPER_FAILED

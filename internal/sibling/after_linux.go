@@ -20,9 +20,9 @@ const Patience = 2900 * time.Millisecond
 type Errand struct {
 	// Args is the verb and its flags. The record's directory is added.
 	Args []string
-	// Undone says what follows if the verb cannot start or is cut off, and Later how to
+	// undone says what follows if the verb cannot start or is cut off, and later how to
 	// make up for that.
-	Undone, Later string
+	undone, later string
 
 	missing error
 }
@@ -49,11 +49,11 @@ func (all Errands) Run(record string) {
 		_, _ = said[i].WriteTo(os.Stderr)
 		if failures[i] != nil {
 			cause := receipt.AsError(failures[i])
-			hint := e.Later
+			hint := e.later
 			if cause.Hint != "" {
 				hint = cause.Hint + "; then " + hint
 			}
-			cli.Complain(receipt.Errorf(cause.Code, "%s: %s", e.Undone, cause.Message).WithHint("%s", hint))
+			cli.Complain(receipt.Errorf(cause.Code, "%s: %s", e.undone, cause.Message).WithHint("%s", hint))
 		}
 	}
 }

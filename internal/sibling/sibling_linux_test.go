@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 		{Name: "run", Define: func(*pflag.FlagSet) cli.Action {
 			return func(argv []string) error {
 				var errands Errands
-				errands.Add(Errand{Args: []string{"far"}, Undone: "not done", Later: "do it later"})
+				errands.Add(Errand{Args: []string{"far"}, undone: "not done", later: "do it later"})
 				defer errands.Run("record")
 				return exec.Command(argv[0], argv[1:]...).Run()
 			}

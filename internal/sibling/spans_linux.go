@@ -6,6 +6,6 @@ import "time"
 func SendSpans() Errand {
 	return Errand{
 		Args:   []string{"spans", "--timeout", (Patience - 300*time.Millisecond).String()},
-		Undone: "the run's spans were not all delivered", Later: `"kvitto spans last" sends them from the record`,
+		undone: "the run's spans were not all delivered", later: `"kvitto spans last" sends them from the record`,
 	}
 }

@@ -9,8 +9,8 @@ import (
 	"syscall"
 )
 
-// ErrType is returned for a name that is, or has become, another type of file than was asked for.
-var ErrType = errors.New("it is not the type of file that was expected")
+// errType is returned for a name that is, or has become, another type of file than was asked for.
+var errType = errors.New("it is not the type of file that was expected")
 
 // Open opens a regular file under root and returns its size.
 func Open(root *os.Root, name string) (*os.File, int64, error) { return open(root, name, 0) }
@@ -37,7 +37,7 @@ func open(root *os.Root, name string, want fs.FileMode) (*os.File, int64, error)
 		}
 		f.Close()
 	}
-	return nil, 0, &fs.PathError{Op: "open", Path: name, Err: ErrType}
+	return nil, 0, &fs.PathError{Op: "open", Path: name, Err: errType}
 }
 
 // OpenPath follows links to a regular file, and returns its size too. It refuses pipes and devices,

@@ -58,7 +58,7 @@ func (p *process) confine(ready *Ready) (err error) {
 // process, and then hides the cgroups' place on the host.
 func (p *process) joinCgroups() error {
 	for i := range p.spec.TasksFiles {
-		if _, err := unix.Write(ControlFD+1+i, []byte("0")); err != nil {
+		if _, err := unix.Write(controlFD+1+i, []byte("0")); err != nil {
 			return err
 		}
 	}
@@ -117,7 +117,7 @@ func install(code []unix.SockFilter, flags uintptr) (int, error) {
 // a call, only a fatal signal interrupts it.
 func listen(code []unix.SockFilter) (int, error) {
 	fd, err := install(code, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
-	if err != nil || fd <= ControlFD {
+	if err != nil || fd <= controlFD {
 		return 0, notInEffect(err)
 	}
 	return fd, nil

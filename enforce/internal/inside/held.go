@@ -56,7 +56,7 @@ func (p *process) prepareHeld(ready *Ready) error {
 	runtime.GOMAXPROCS(4)
 	spareThreads(9)
 	debug.SetGCPercent(15)
-	for _, fd := range descriptor.Inherited(ControlFD + p.spec.TasksFiles + 1) {
+	for _, fd := range descriptor.Inherited(controlFD + p.spec.TasksFiles + 1) {
 		_ = unix.Close(fd)
 	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)

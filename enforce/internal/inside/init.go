@@ -36,7 +36,7 @@ type process struct {
 // serve returns only if the supervisor is gone or the sandbox cannot be made. It runs on
 // the main thread, which keeps its rights and so stays out of the command's reach.
 func serve() {
-	p := &process{supervisor: wire.New(os.NewFile(ControlFD, "control"))}
+	p := &process{supervisor: wire.New(os.NewFile(controlFD, "control"))}
 	spareThreads(3)
 	if p.supervisor.Receive(&p.spec) != nil {
 		return
@@ -179,10 +179,10 @@ func shield() error {
 		}
 	}
 	// No descriptor that the caller left open reaches the command.
-	if err := unix.CloseRange(ControlFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
+	if err := unix.CloseRange(controlFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return err
 	}
-	if flags, err := unix.FcntlInt(ControlFD, unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC == 0 {
+	if flags, err := unix.FcntlInt(controlFD, unix.F_GETFD, 0); err != nil || flags&unix.FD_CLOEXEC == 0 {
 		return notInEffect(err)
 	}
 	return nil

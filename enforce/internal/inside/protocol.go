@@ -20,8 +20,8 @@ import (
 const (
 	// Name is the init's argv[0].
 	Name = "kvitto-init"
-	// ControlFD is its socket to the supervisor. The v1 cgroups' tasks files follow it.
-	ControlFD = 3
+	// controlFD is its socket to the supervisor. The v1 cgroups' tasks files follow it.
+	controlFD = 3
 	// RootInStorage is the directory of the storage that is the sandbox's root.
 	RootInStorage = "root"
 )
