@@ -40,14 +40,6 @@ type held struct {
 	err     error
 }
 
-// heldStats is what a sandbox uses now, and has so far. Unknown is nil.
-type heldStats struct {
-	receipt.Usage
-	MemoryBytes, Processes *uint64
-	// Execs is how many have begun, and Running how many of those have not ended.
-	Execs, Running int
-}
-
 // hold raises a sandbox without a command. c.Argv, the streams and the signals are not used, and the
 // policy's wall bounds each exec. If it is refused, the Result is as [Run]'s would be.
 func hold(ctx context.Context, c Config) (*held, *Result, error) {
@@ -186,7 +178,7 @@ func (h *held) freeze(ctx context.Context) (thaw func(), err error) {
 	return thaw, nil
 }
 
-func (h *held) stats() (s heldStats) {
+func (h *held) stats() (s Stats) {
 	if h.enter() == nil {
 		defer h.users.Done()
 		s.Usage, s.MemoryBytes, s.Processes = h.box.Usage(), h.execs.Read(enforce.MemoryBytes), h.execs.Read(enforce.Processes)

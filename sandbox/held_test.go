@@ -60,7 +60,7 @@ func fewer(usual, short int) int {
 
 func limited(limits map[string]any) Config { return Config{Overrides: profiles.Layer{Limits: limits}} }
 
-func (t heldTest) run(ctx context.Context, s execSpec) (*execResult, string) {
+func (t heldTest) run(ctx context.Context, s Exec) (*ExecResult, string) {
 	t.Helper()
 	var out bytes.Buffer
 	if s.Stdout == nil {
@@ -73,7 +73,7 @@ func (t heldTest) run(ctx context.Context, s execSpec) (*execResult, string) {
 	return result, out.String()
 }
 
-func shell(script string) execSpec { return execSpec{Argv: []string{"sh", "-c", script}} }
+func shell(script string) Exec { return Exec{Argv: []string{"sh", "-c", script}} }
 
 // sh returns the output of a script that must succeed.
 func (t heldTest) sh(script string) string {
@@ -86,10 +86,10 @@ func (t heldTest) sh(script string) string {
 }
 
 // start returns once the exec has written a line. wait returns its result and the rest of its output.
-func (t heldTest) start(ctx context.Context, s execSpec) (wait func() (*execResult, string, error)) {
+func (t heldTest) start(ctx context.Context, s Exec) (wait func() (*ExecResult, string, error)) {
 	out := &watchedOutput{line: make(chan struct{})}
 	s.Stdout, s.Stderr = out, out
-	var result *execResult
+	var result *ExecResult
 	var err error
 	done := make(chan struct{})
 	go func() { defer close(done); result, err = t.h.exec(ctx, s) }()
@@ -97,7 +97,7 @@ func (t heldTest) start(ctx context.Context, s execSpec) (wait func() (*execResu
 	case <-out.line:
 	case <-done:
 	}
-	return func() (*execResult, string, error) {
+	return func() (*ExecResult, string, error) {
 		<-done
 		_, rest, _ := strings.Cut(out.text.String(), "\n")
 		return result, rest, err
@@ -151,7 +151,7 @@ func (t heldTest) seal() (*receipt.Record, []receipt.Event) {
 	return record, events
 }
 
-func reasonOf(r *execResult) receipt.ExecReason {
+func reasonOf(r *ExecResult) receipt.ExecReason {
 	if r == nil || r.Reason == nil {
 		return ""
 	}
@@ -186,11 +186,11 @@ func TestExecsShareFilesAndOneRecord(t *testing.T) {
 			t.Errorf("%v, %+v", err, c)
 		}
 		for name, code := range map[string]int{"no-such-program": 127, "/tmp/f": 126} {
-			if result, _ := t.run(t.Context(), execSpec{Argv: []string{name}}); result.ExitCode() != code || result.Problem == nil {
+			if result, _ := t.run(t.Context(), Exec{Argv: []string{name}}); result.ExitCode() != code || result.Problem == nil {
 				t.Errorf("%s: %+v", name, result.Outcome)
 			}
 		}
-		if result, _ := t.run(t.Context(), execSpec{Argv: []string{"true"}, Dir: "/none"}); !strings.Contains(fmt.Sprint(result.Problem), "cannot enter /none") {
+		if result, _ := t.run(t.Context(), Exec{Argv: []string{"true"}, Dir: "/none"}); !strings.Contains(fmt.Sprint(result.Problem), "cannot enter /none") {
 			t.Error(result.Problem)
 		}
 		record, events := t.seal()
@@ -211,7 +211,7 @@ func TestExecsShareFilesAndOneRecord(t *testing.T) {
 
 func TestABadExecIsRefusedAndLeavesNoTrace(t *testing.T) {
 	held := holdFor(t, Config{})
-	for _, s := range []execSpec{
+	for _, s := range []Exec{
 		{}, {Argv: []string{"a\x00"}}, {Argv: []string{"true"}, Env: []string{"=x"}}, {Argv: []string{"true"}, Timeout: -1},
 		{Argv: []string{"true", strings.Repeat("x", mostCommand)}},
 	} {
@@ -220,7 +220,7 @@ func TestABadExecIsRefusedAndLeavesNoTrace(t *testing.T) {
 		}
 	}
 	long := strings.Repeat("é", 50_000)
-	if result, out := held.run(t.Context(), execSpec{Argv: []string{"echo", long, long, long, long}}); result.ID != 1 || !result.Truncated || len(out) != 4*len(long)+4 {
+	if result, out := held.run(t.Context(), Exec{Argv: []string{"echo", long, long, long, long}}); result.ID != 1 || !result.Truncated || len(out) != 4*len(long)+4 {
 		t.Errorf("exec %d wrote %d bytes", result.ID, len(out))
 	}
 }
@@ -300,7 +300,7 @@ func TestAnExecsTerminalAndSignals(t *testing.T) {
 		if result, _, err := wait(); err != nil || result.ExitCode() != 7 {
 			t.Errorf("%v, %+v", err, result)
 		}
-		if _, out := t.run(t.Context(), execSpec{Argv: []string{"grep", "^Sig[IB]", "/proc/self/status"}}); strings.Count(out, "0000000000000000") != 2 {
+		if _, out := t.run(t.Context(), Exec{Argv: []string{"grep", "^Sig[IB]", "/proc/self/status"}}); strings.Count(out, "0000000000000000") != 2 {
 			t.Errorf("an exec inherits how the init treats signals:\n%s", out)
 		}
 		if _, events := t.seal(); slices.ContainsFunc(events, func(e receipt.Event) bool { return e.PID <= 1 }) {
@@ -352,7 +352,7 @@ func TestALimitEndsAnExecAndNotTheSandbox(t *testing.T) {
 	held := holdFor(t, limited(map[string]any{"memory": "48MiB", "pids": 12}))
 	held.sh("sleep 9001 &")
 	held.until("it sleeps", func() bool { return len(held.sleepers()) == 1 })
-	if result, _ := held.run(t.Context(), execSpec{Argv: []string{"tail", "/dev/zero"}}); reasonOf(result) != receipt.ExecMemory || result.ExitCode() != 137 {
+	if result, _ := held.run(t.Context(), Exec{Argv: []string{"tail", "/dev/zero"}}); reasonOf(result) != receipt.ExecMemory || result.ExitCode() != 137 {
 		t.Errorf("%+v", result.Execution)
 	}
 	if result, out := held.run(t.Context(), shell("cat /dev/zero >/tmp/big")); !strings.Contains(out, "No space") || result.Reason != nil {
@@ -428,7 +428,7 @@ func TestTheInitKeepsNothingThatWasLeftOpen(t *testing.T) {
 }
 
 func TestNothingGrowsWithTheExecs(t *testing.T) {
-	held, s := holdFor(t, Config{}), execSpec{Argv: []string{"true"}, Env: []string{"FILL=" + strings.Repeat("x", 100<<10)}, Stdin: strings.NewReader("")}
+	held, s := holdFor(t, Config{}), Exec{Argv: []string{"true"}, Env: []string{"FILL=" + strings.Repeat("x", 100<<10)}, Stdin: strings.NewReader("")}
 	held.run(t.Context(), s)
 	pids := []string{"self"} // and the init
 	statuses, _ := filepath.Glob("/proc/[0-9]*/status")

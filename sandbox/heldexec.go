@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -27,39 +26,6 @@ const (
 	mostCommand = 2 << 20
 )
 
-// execSpec is one command for a held sandbox. Only Argv is required.
-type execSpec struct {
-	Argv []string
-	// Dir is absolute, or relative to the workspace. The default is the sandbox's.
-	Dir string
-	// Env, as NAME=VALUE, comes on top of the sandbox's.
-	Env []string
-	// A nil stream is /dev/null. No writer is called once exec has returned.
-	Stdin          io.Reader
-	Stdout, Stderr io.Writer
-	// Terminal, if set, gives the command one. All its output goes to Stdout.
-	Terminal *enforce.Size
-	Resize   <-chan enforce.Size
-	// Timeout can only shorten the policy's wall.
-	Timeout time.Duration
-	// Signals go to the command's process group.
-	Signals <-chan os.Signal
-	Trace   *receipt.Trace
-}
-
-// execResult is an exec that has ended.
-type execResult struct {
-	receipt.Execution
-	// Problem explains the outcome exec_error.
-	Problem *receipt.Error
-	// Coverage is the whole sandbox's so far, as in Checkpoint, which is a Sigstore bundle.
-	Coverage   map[receipt.Class]receipt.Coverage
-	Checkpoint []byte
-	// Denied is how many calls the policy refused, and Denials the first of them.
-	Denied  int
-	Denials []receipt.Event
-}
-
 // liveExec is an exec that has begun. The mutex of held guards it.
 type liveExec struct {
 	denied  int
@@ -75,7 +41,7 @@ var (
 // exec runs a command, and returns when its first process has ended; the others go on. When ctx
 // ends, or at the deadline, the whole tree is ended, which is no error. An error other than of
 // usage may come with a result.
-func (h *held) exec(ctx context.Context, s execSpec) (*execResult, error) {
+func (h *held) exec(ctx context.Context, s Exec) (*ExecResult, error) {
 	if err := s.check(); err != nil {
 		return nil, err
 	}
@@ -95,7 +61,7 @@ func (h *held) exec(ctx context.Context, s execSpec) (*execResult, error) {
 	ctx, cancel := h.bound(ctx, s.Timeout)
 	defer cancel()
 
-	result := &execResult{Execution: receipt.Execution{ID: id, Argv: s.Argv, Cwd: command.Dir, Trace: s.Trace}}
+	result := &ExecResult{Execution: receipt.Execution{ID: id, Argv: s.Argv, Cwd: command.Dir, Trace: s.Trace}}
 	before, counts := h.gapsNow(), h.limitCounts()
 	result.Started = time.Now().UTC()
 	end, failure := h.execs.Run(ctx, command)
@@ -119,7 +85,7 @@ func (h *held) exec(ctx context.Context, s execSpec) (*execResult, error) {
 	return result, h.verdict(result, failure, err)
 }
 
-func (s *execSpec) check() error {
+func (s *Exec) check() error {
 	size := 0
 	for _, text := range slices.Concat(s.Argv, s.Env, []string{s.Dir}) {
 		if size += len(text) + 1; strings.Contains(text, "\x00") {
@@ -174,7 +140,7 @@ func (h *held) noteDenial(e *receipt.Event) {
 	}
 }
 
-func (h *held) command(id uint32, s *execSpec) enforce.Exec {
+func (h *held) command(id uint32, s *Exec) enforce.Exec {
 	e := enforce.Exec{ID: id, Argv: s.Argv, Dir: h.plan.Dir, Stdin: s.Stdin, Stdout: s.Stdout, Stderr: s.Stderr, Terminal: s.Terminal, Resize: s.Resize, Signals: s.Signals}
 	if filepath.IsAbs(s.Dir) {
 		e.Dir = filepath.Clean(s.Dir)
@@ -250,7 +216,7 @@ func (h *held) reason(ctx context.Context, end *enforce.Ending, live *liveExec, 
 }
 
 // verdict returns the gravest error of an exec, and ends the sandbox if the policy says so.
-func (h *held) verdict(result *execResult, failures ...error) error {
+func (h *held) verdict(result *ExecResult, failures ...error) error {
 	if err := h.rules.Err(); err != nil {
 		h.end(new(receipt.StoppedByRule))
 		return err

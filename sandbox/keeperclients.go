@@ -86,7 +86,7 @@ func (k *keeper) answer(conn *line.Conn, req *request, stdin *os.File) (reply, e
 	case req.Op == opSnapshot:
 		return k.snapshotFor(conn)
 	case req.Op == opStats:
-		return reply{Stats: new(Stats(k.stats()))}, nil
+		return reply{Stats: new(k.stats())}, nil
 	}
 	return reply{}, receipt.Errorf("version", "the sandbox's keeper does not know the request %q", req.Op).WithHint("use the program that created it")
 }
@@ -94,7 +94,7 @@ func (k *keeper) answer(conn *line.Conn, req *request, stdin *os.File) (reply, e
 // runFor runs a client's exec, for as long as the client is there.
 func (k *keeper) runFor(conn *line.Conn, req *request, stdin *os.File) (reply, error) {
 	e, signals, sizes := req.Exec, make(chan os.Signal, 16), make(chan Size, 1)
-	spec := execSpec{Argv: e.Argv, Dir: e.Dir, Env: e.Env, Terminal: e.Terminal, Resize: sizes, Timeout: e.Timeout, Signals: signals, Trace: e.Trace}
+	spec := Exec{Argv: e.Argv, Dir: e.Dir, Env: e.Env, Terminal: e.Terminal, Resize: sizes, Timeout: e.Timeout, Signals: signals, Trace: e.Trace}
 	if stdin != nil && isStream(stdin) {
 		if spec.Stdin = stdin; !req.Direct {
 			spec.Stdin = struct{ io.Reader }{stdin} // it does not block, as a command expects its stdin to
@@ -129,7 +129,7 @@ func (k *keeper) runFor(conn *line.Conn, req *request, stdin *os.File) (reply, e
 		}
 	}()
 	result, err := k.exec(ctx, spec)
-	return reply{Exec: (*ExecResult)(result)}, err
+	return reply{Exec: result}, err
 }
 
 // framer sends one of a command's outputs to its client.
