@@ -4,7 +4,6 @@ package sandbox
 
 import (
 	"os"
-	"slices"
 
 	"github.com/kvitto/kvitto/internal/gateway"
 	"github.com/kvitto/kvitto/profiles"
@@ -37,9 +36,4 @@ func (r *run) startGateway(applied *receipt.Network) error {
 	_, applied.Secrets = r.gateway.Secrets()
 	r.gateway.AttemptsOnly = r.Mode == UserMode
 	return r.gateway.Start(r.receipt.ID, r.box.Link(), r.record.Journal(), r.box.Tell)
-}
-
-// kernelClasses are those of the policy's classes that the probes observe.
-func (r *run) kernelClasses() []receipt.Class {
-	return slices.DeleteFunc(slices.Clone(r.policy.Observe.Classes), func(c receipt.Class) bool { return c == receipt.Egress })
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/kvitto/kvitto/observe"
@@ -26,17 +25,7 @@ func (r *run) refuse(cause error) (*Result, error) {
 func (r *run) settle() (*Result, error) {
 	r.receipt.Phase = receipt.Settled
 	r.confirmEmpty()
-	var observed observe.Result
-	if r.attempts != nil {
-		r.attempts.Finish()
-	}
-	if r.observer != nil {
-		observed = r.observer.Finish()
-	} else if r.recorder != nil {
-		if observed = r.recorder.Finish(); r.recorder.Err() != nil {
-			r.hangUp() // no event may come after this
-		}
-	}
+	observed := r.finishObserver()
 	if r.gateway != nil {
 		r.gateway.Stop()
 		r.gateway.Settle(r.receipt.Applied.Network)
@@ -168,74 +157,4 @@ func (r *run) release() (err error) {
 		observing = r.attempts.Close()
 	}
 	return errors.Join(observing, err, r.discardProbes())
-}
-
-// seal closes the ledgers, holds them against what was required, and signs.
-func (r *run) seal() (*Result, error) {
-	r.receipt.Ended = new(time.Now().UTC())
-	err := r.user.Do(func() error {
-		if err := errors.Join(r.sign(), r.attest.Close()); err != nil {
-			return receipt.Errorf("record", "cannot seal the record in %s: %w", r.slot.Dir, err).WithHint("free some space on its disk")
-		}
-		r.slot.Settled()
-		return nil
-	})
-	r.fail(err)
-	// The receipt's copy is the redacted one.
-	for i, e := range r.receipt.Errors {
-		if r.failure == nil && e.Code == "artifact" || r.failure != nil && e.Code == r.failure.Code {
-			r.failure = &r.receipt.Errors[i]
-			break
-		}
-	}
-	result := &Result{Dir: r.slot.Dir, Receipt: r.receipt, failed: r.failure != nil}
-	if result.failed {
-		return result, r.failure
-	}
-	return result, nil
-}
-
-func (r *run) sign() error {
-	if r.recorder != nil {
-		return r.sealRecorded()
-	}
-	r.record.Finish(r.receipt)
-	if r.receipt.Phase == receipt.Settled {
-		r.checkCoverage()
-	}
-	return r.attest.Seal(r.record, r.receipt)
-}
-
-func (r *run) checkCoverage() {
-	capped := false
-	for _, class := range receipt.Classes() {
-		c := r.receipt.Coverage[class]
-		capped = capped || slices.ContainsFunc(c.Gaps, func(g receipt.Gap) bool { return g.Reason == receipt.JournalCap })
-		if c.Status != receipt.Complete && slices.Contains(r.policy.Observe.Require, class) {
-			r.fail(evidenceError(class, c.Gaps[0].Reason))
-		}
-	}
-	for i, limit := range r.receipt.Applied.Limits {
-		if limit.Key == "journal" {
-			r.receipt.Applied.Limits[i].Hit = &capped
-		}
-	}
-}
-
-// fail lists an error that makes the run a failure of kvitto's.
-func (r *run) fail(err error) {
-	if err == nil {
-		return
-	}
-	e := receipt.AsError(err)
-	if r.receipt.Errors = append(r.receipt.Errors, *e); r.failure == nil {
-		r.failure = e
-	}
-}
-
-// warn lists an error that leaves the command's exit code as it is.
-func (r *run) warn(code string, err error) {
-	if err != nil {
-		r.receipt.Errors = append(r.receipt.Errors, *receipt.Errorf(code, "%w", err))
-	}
 }

@@ -110,15 +110,6 @@ func (r *run) watch() *receipt.StopCause {
 	return nil
 }
 
-// checkGaps has the journal told of the gaps that only the kernel knows of so far.
-func (r *run) checkGaps() {
-	if r.observer != nil {
-		r.observer.Check()
-	} else if r.recorder != nil {
-		r.recorder.Check()
-	}
-}
-
 func isTrue(b *bool) bool { return b != nil && *b }
 
 // drain waits for the command's output to reach its reader, but not past the deadline or

@@ -1,4 +1,4 @@
-// Package origin says where a run came from: the workspace's commit and the CI job.
+// Package origin says where a run came from: the host, the workspace's commit and the CI job.
 package origin
 
 import (

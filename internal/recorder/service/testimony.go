@@ -11,8 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/kvitto/kvitto/internal/origin"
 	"github.com/kvitto/kvitto/internal/probes"
 	"github.com/kvitto/kvitto/internal/version"
 	"github.com/kvitto/kvitto/observe"
@@ -140,15 +139,13 @@ func (s *session) testify(r *receipt.Receipt) {
 
 // describe fills in the origin and the journal.
 func (s *session) describe(r *receipt.Receipt) {
-	var host unix.Utsname
-	_ = unix.Uname(&host) // it cannot fail with a good pointer
 	r.Schema, r.ID, r.Phase = receipt.Schema, s.id, s.ledger.Phase
 	r.Identity.UID, r.Identity.Mode = s.uid, "recorder"
 	r.Started, r.Ended = s.started.UTC(), new(time.Now().UTC())
 	if s.tree != nil && s.tree.init.ended(0) {
 		r.Ended = new(s.tree.init.endedAt.UTC()) // waiting must not make a run look fresher
 	}
-	r.Host = receipt.Host{Name: unix.ByteSliceToString(host.Nodename[:]), Kernel: unix.ByteSliceToString(host.Release[:]), Arch: runtime.GOARCH}
+	r.Host = origin.Host()
 	r.Build = receipt.Build{Version: version.String(), Go: runtime.Version(), Probes: probes.Digest()}
 	r.Outcome, r.Coverage, r.Journal = s.ledger.Outcome, s.ledger.Coverage, s.ledger.Journal
 	s.describeHeld(r)

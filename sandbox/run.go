@@ -1,0 +1,80 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce"
+	"github.com/kvitto/kvitto/internal/attempts"
+	"github.com/kvitto/kvitto/internal/attest"
+	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/changes"
+	"github.com/kvitto/kvitto/internal/gateway"
+	"github.com/kvitto/kvitto/internal/images"
+	"github.com/kvitto/kvitto/internal/recorder"
+	"github.com/kvitto/kvitto/internal/state"
+	"github.com/kvitto/kvitto/internal/tripwire"
+	"github.com/kvitto/kvitto/loader"
+	"github.com/kvitto/kvitto/observe"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+)
+
+// run is the state of one call of Run. Each step fills in the fields after the last's.
+type run struct {
+	Config
+	ctx context.Context
+	id  string
+
+	user    *caller.User
+	dirs    state.Dirs
+	policy  *profiles.Policy
+	image   *images.Image // nil without one
+	plan    *enforce.Plan
+	gateway *gateway.Gateway // nil without one
+	secrets []string         // what the record must not hold
+	attest  *attest.Run
+	slot    *state.Slot
+	record  *receipt.Writer
+	receipt *receipt.Receipt
+
+	model    *changes.Model
+	review   *underReview // nil unless the workspace is
+	rules    *tripwire.Commands
+	obeyed   *tripwire.Obeyed
+	ahead    *headStart // nil once it has been caught up with
+	box      *enforce.Box
+	probes   *loader.Preparation // nil unless this process observes with eBPF
+	observer *observe.Observer
+	attempts *attempts.Observer // in its place in user mode
+	recorder *recorder.Session  // nil in the other modes
+
+	unmapping sync.WaitGroup // of the ring, which goes on while the record is sealed
+
+	deadline    <-chan time.Time // nil without a wall limit
+	interrupted unix.Signal      // the last that was passed on
+	failure     *receipt.Error   // the first error that makes the exit code 125
+}
+
+// fail lists an error that makes the run a failure of kvitto's.
+func (r *run) fail(err error) {
+	if err == nil {
+		return
+	}
+	e := receipt.AsError(err)
+	if r.receipt.Errors = append(r.receipt.Errors, *e); r.failure == nil {
+		r.failure = e
+	}
+}
+
+// warn lists an error that leaves the command's exit code as it is.
+func (r *run) warn(code string, err error) {
+	if err != nil {
+		r.receipt.Errors = append(r.receipt.Errors, *receipt.Errorf(code, "%w", err))
+	}
+}
