@@ -99,7 +99,7 @@ func refusedCalls(numbers []string) {
 }
 
 func connect(args []string) {
-	if args[0][0] == '/' {
+	if args[0][0] == '/' || args[0][0] == '@' {
 		report("connect", unix.Connect(must(unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)), &unix.SockaddrUnix{Name: args[0]}))
 		return
 	}
