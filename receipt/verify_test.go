@@ -224,6 +224,10 @@ func TestSignedLies(t *testing.T) {
 		{"it has a gap", netLedger(func(c *receipt.Coverage) { c.Gaps = ring })},
 		{"it has a gap", netLedger(func(c *receipt.Coverage) { c.Seen, c.Lost = n(2), n(1) })},
 		{"are unknown", netLedger(func(c *receipt.Coverage) { c.Seen = nil })},
+		{"are unknown", netLedger(func(c *receipt.Coverage) { c.Observer = nil })},
+		{"seen is not", netLedger(func(c *receipt.Coverage) {
+			c.Status, c.Seen, c.Gaps = receipt.Partial, n(2), []receipt.Gap{{Reason: receipt.InFlight}}
+		})},
 		{"names no gap", netLedger(func(c *receipt.Coverage) { c.Status = receipt.Partial })},
 		{"it has counts", netLedger(func(c *receipt.Coverage) { c.Status = receipt.Unavailable })},
 		{`"net", was observed`, netLedger(func(c *receipt.Coverage) { *c = receipt.Coverage{Status: receipt.Off} })},

@@ -26,6 +26,7 @@ func TestChains(t *testing.T) {
 		{[]Result{a, e}, "hole 2-4", 0, 1},
 		{[]Result{a, {Verdict: receipt.Tampered}, c}, "hole 2-2", 1, 1},
 		{[]Result{a, b, link(2, "z", "a")}, "fork 2-2", 1, 1},
+		{[]Result{a, b, link(2, "z", "b")}, "fork 2-2", 1, 1},
 		{[]Result{a, link(2, "b", "z")}, "fork 1-2", 1, 1},
 		{[]Result{a, elsewhere}, "restart 1-1", 0, 1},
 	} {

@@ -92,6 +92,9 @@ func TestFacts(t *testing.T) {
 		{"[changes]\nallow = ['dist/**']\nbefore = '" + other + "'", "", changes(one)},
 		{"[changes]\nallow = ['build/**']\nafter = '" + other + "'", "changes.after changes", changes(one)},
 		{"[changes]\ndeny = ['src/**']", "changes", changes(receipt.Changes{Count: 9, Truncated: true})},
+		{"[changes]\ndeny = ['src/**']", "changes", changes(receipt.Changes{Count: 9})},
+		{"[changes]\ndeny = ['src/**']", "changes", changes(receipt.Changes{Truncated: true})},
+		{"[[waive]]\ngap = 'ring_full'\nuntil = 2099-01-01\nwhy = 'a test'", "containment", func(r *receipt.Receipt) { r.Containment = "" }},
 	} {
 		record := good
 		if c.change != nil {

@@ -37,6 +37,7 @@ func TestGatewayRuns(t *testing.T) {
 				"another name": claims(mismatch, evil), "no name": {sc.Refused(sc.Lookup(""), no)}, "a subdomain": {sc.Lookup("a." + api)},
 				"a forward": {sc.Tunnel("localhost", 80, "127.0.0.1")}, "a new op": edit(tunnel, func(e *event) { e.Op = "listen" }),
 				"a published port": edit(sc.Tunnel("localhost", 80, "127.0.0.1"), func(e *event) { e.Op = "accept" }),
+				"a cut name":       edit(tunnel, func(e *event) { e.Truncated = true }),
 			},
 		},
 		"net.allow = ['*.example.com:443', 'localhost:80']": {
@@ -54,8 +55,9 @@ func TestGatewayRuns(t *testing.T) {
 				"no answer": unanswered, "a lookup alone": {sc.Lookup(api)}, "a request elsewhere": {get, tunnel},
 			},
 		},
-		"net.allow = ['198.18.0.0/15']": {fail: runs{"a visit": visit}},
-		"net.allow = ['*']":             {pass: runs{"all": slices.Concat(visit, wild, proxied, unanswered)}},
+		"net.allow = ['198.18.0.0/15']":  {fail: runs{"a visit": visit}},
+		"net.deny = ['::ffff:10.1.2.3']": {fail: runs{"a visit": visit}},
+		"net.allow = ['*']":              {pass: runs{"all": slices.Concat(visit, wild, proxied, unanswered)}},
 		"net.deny = ['evil.example.org:443', '198.18.0.0/15']": {
 			pass: runs{"a visit": visit, "another port": sc.Visit(evil, 80, 1, "192.0.2.1"), "a refused lookup": {sc.Refused(sc.Lookup(api), no)}},
 			fail: runs{
@@ -63,6 +65,7 @@ func TestGatewayRuns(t *testing.T) {
 				"a claim": claims(mismatch, "Evil.example.org.:443"), "a bare address": {sc.Tunnel("192.0.2.1", 443, "192.0.2.1")},
 			},
 		},
+		"net.deny = ['10.0.0.9']": {fail: runs{"the proxy itself": {sc.Tunnel("192.0.2.1", 3128, "10.0.0.9")}}},
 		"net.deny = ['10.1.0.0/16']": {
 			pass: runs{"another address": sc.Visit(api, 443, 1, "192.0.2.1")},
 			fail: runs{"a visit": visit, "a proxy": proxied, "no answer": unanswered, "private": {sc.Refused(sc.Lookup(api), "net.private_address")}},

@@ -1,6 +1,7 @@
 package hostrule
 
 import (
+	"net/netip"
 	"strings"
 	"testing"
 )
@@ -42,6 +43,7 @@ func TestRequests(t *testing.T) {
 		"GET /x/a/b/c": true, "HEAD /y/%61/": true, "GET /x/@a%2fb/c": true,
 		"POST /x/a/b": false, "get /x/a/b": false, "WEBSOCKET /x/a/b": false, "GET /z/a/b": false, "GET /x%2fa/b": false, "GET /x/a/%zz": false,
 		"GET /x/a/../../z": false, "GET /x/a/%2E%2e/z": false, "GET /x/a/..;/z": false, "GET /x/a/..%2fz": false, "GET /x/a/%252e%252e/z": false, `GET /x/a/..\z`: false,
+		"GET /x/./b": false, "GET /x/a/..%252fz": false, "GET /x/a/..%255cz": false,
 	} {
 		if method, path, _ := strings.Cut(request, " "); r.Admits(method, path) != want {
 			t.Errorf("%s: want %t", request, want)
@@ -73,4 +75,20 @@ func FuzzARuleReadsBackTheSame(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAnEscapedSlashMustFitUnderBothReadings(t *testing.T) {
+	for rule, path := range map[string]string{"GET a.test/users/*": "/users/me%2fkeys", "GET a.test/**": "/%zz"} {
+		if r, err := ParseRequest(rule); err != nil || r.Admits("GET", path) {
+			t.Errorf("%s admits %s (%v)", rule, path, err)
+		}
+	}
+}
+
+func TestAMappedAddressReachesAsFarAsThePlainOne(t *testing.T) {
+	for text, want := range map[string]Reach{"::ffff:8.8.8.8": Public, "::ffff:10.0.0.1": Private} {
+		if got := ReachOf(netip.MustParseAddr(text)); got != want {
+			t.Errorf("%s has the reach %d, want %d", text, got, want)
+		}
+	}
 }

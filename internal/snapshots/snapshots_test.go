@@ -132,6 +132,7 @@ func TestHostileSnapshotsAreRefused(t *testing.T) {
 		"device":           {{kind: tar.TypeChar, name: "dev/null"}},
 		"limit of 64 GiB":  {{kind: tar.TypeReg, name: "big", size: 1 << 40}},
 		"unknown":          {{kind: 'Z', name: "z"}},
+		"in all":           {{kind: tar.TypeReg, area: 1, name: "not restored", size: 1 << 40}},
 	} {
 		if _, err := restore(t, store, forge(t, store, format, entries...)); !strings.Contains(fmt.Sprint(err), why) {
 			t.Errorf("got %v, want %s", err, why)

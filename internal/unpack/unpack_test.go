@@ -159,3 +159,34 @@ func TestEachLimitHolds(t *testing.T) {
 		}
 	}
 }
+
+func TestNoEntryIsFree(t *testing.T) {
+	for _, entries := range [][]string{{"implied/f="}, {".wh.a=", ".wh.b="}} {
+		tree, err := Into(t.TempDir())
+		rt.Must(t, err)
+		tree.budget.Entries = MostEntries - 1
+		if err := tree.Layer(bytes.NewReader(imagetest.Layer(t, entries...))); !strings.Contains(fmt.Sprint(err), "entries") {
+			t.Errorf("%v: %v", entries, err)
+		}
+		rt.Must(t, tree.Close())
+	}
+	if new(Budget).Spend("refund", -1) == nil {
+		t.Error("a size below zero was taken")
+	}
+}
+
+// No name that was cleaned and no entry whose place was cleared gets this far.
+func TestTheKernelHoldsTheTreeAsWell(t *testing.T) {
+	top := t.TempDir()
+	rt.Must(t, os.Mkdir(top+"/tree", 0o700))
+	rt.Must(t, os.Symlink("../beside", top+"/tree/link"))
+	tree, err := Into(top + "/tree")
+	rt.Must(t, err)
+	defer tree.Close()
+	if _, err := tree.openDir(".."); err == nil {
+		t.Error("the directory above was opened")
+	}
+	if err := writeFile(int(tree.top.Fd()), "link", 0o600, func(*os.File) error { return nil }); err == nil {
+		t.Error("a file was made through a link")
+	}
+}

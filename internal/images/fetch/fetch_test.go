@@ -3,8 +3,10 @@
 package fetch
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"runtime"
@@ -16,6 +18,7 @@ import (
 	"github.com/kvitto/kvitto/internal/images"
 	"github.com/kvitto/kvitto/internal/imagetest"
 	rt "github.com/kvitto/kvitto/internal/recordtest"
+	"github.com/kvitto/kvitto/internal/unpack"
 )
 
 var errSent = errors.New("the request was passed on")
@@ -85,5 +88,24 @@ func TestDocumentsPastTheirLimitsAreRefused(t *testing.T) {
 	}
 	if all := cache.List(); len(all) != 1 {
 		t.Errorf("the cache holds %v", all)
+	}
+}
+
+func TestEveryLayerNeedsADigest(t *testing.T) {
+	config := fmt.Sprintf(`{"os": "linux", "architecture": %q, "rootfs": {"diff_ids": [%q]}}`, runtime.GOARCH, digestOf(nil))
+	if _, _, err := (&image{config: []byte(config), layers: make([]layer, 2)}).check(); !strings.Contains(fmt.Sprint(err), "has 2 layers") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestWhatALayerExpandsToIsBounded(t *testing.T) {
+	tree, err := unpack.Into(t.TempDir())
+	rt.Must(t, err)
+	defer tree.Close()
+	archive := imagetest.Layer(t, "f=")
+	m := meter{expanded: unpack.MostBytes - 1, progress: func(int64, int64) {}}
+	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive)), nil }
+	if err := m.apply(tree, layer{int64(len(archive)), open}, digestOf(archive)); !errors.Is(err, errTooLarge) {
+		t.Errorf("got %v", err)
 	}
 }
