@@ -77,7 +77,7 @@ test-fleet: test-programs
 	$(SAY_SUDO)
 	ci/packages postgresql
 	go test -count=1 -tags fleet $(TESTFLAGS) ./internal/fleet
-	$(ROOT_TEST) -tags fleet $(TESTFLAGS) ./test/fleet
+	$(ROOT_TEST) -tags fleet $(TESTFLAGS) ./test/fleet ./test/released
 
 bench-fleet:
 	ci/packages postgresql
