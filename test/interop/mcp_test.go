@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/kvitto/kvitto/test/internal/rig"
+	"github.com/kvitto/kvitto/test/internal/served"
 	"github.com/kvitto/kvitto/test/internal/world"
 	"github.com/kvitto/kvitto/test/interop/model"
 )
@@ -35,6 +36,19 @@ func outside(h *world.World, name string, args ...string) string {
 
 func TestAnAgentUsesASandboxOverMCPAndLeavesItSealed(t *testing.T) {
 	h := newHost(t, "claude")
+	outside(h, "claude", "mcp", "add", "kvitto", "--", rig.Kvitto, "mcp", "--agent", "claude")
+	useSandbox(h)
+}
+
+func TestAnAgentUsesAServersSandboxOverMCP(t *testing.T) {
+	h := newHost(t, "claude")
+	s := served.Start(h.Host, "--listen=127.0.0.1:0")
+	outside(h, "claude", "mcp", "add", "--transport", "http", "kvitto", s.URL+"/v1/mcp", "--header", "Authorization: Bearer "+s.Key("claude"))
+	useSandbox(h, [2]string{"destroy", `{"sandbox":"$ID"}`})
+}
+
+// useSandbox has Claude Code work in one, and make more calls. Its record must then pass the gate.
+func useSandbox(h *world.World, more ...[2]string) {
 	var mu sync.Mutex
 	var told []string
 	var id string
@@ -44,12 +58,12 @@ func TestAnAgentUsesASandboxOverMCPAndLeavesItSealed(t *testing.T) {
 		if len(results) > len(told) {
 			told, id = results, regexp.MustCompile(`\d{8}T\d{6}Z-\w{8}`).FindString(results[0])
 		}
-		calls := [][2]string{
+		calls := append([][2]string{
 			{"create", `{}`},
 			{"write_file", `{"sandbox":"$ID","path":"job.sh","content":"echo $((6 * 7)) >answer; touch /usr/x"}`},
 			{"exec", `{"sandbox":"$ID","command":"sh job.sh"}`},
 			{"read_file", `{"sandbox":"$ID","path":"answer"}`},
-		}
+		}, more...)
 		if len(results) >= len(calls) {
 			return nil
 		}
@@ -59,15 +73,14 @@ func TestAnAgentUsesASandboxOverMCPAndLeavesItSealed(t *testing.T) {
 	defer mock.Close()
 	h.Env = append(h.Env, "ANTHROPIC_BASE_URL="+mock.URL, "ANTHROPIC_API_KEY="+key, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "MCP_TIMEOUT=240000")
 
-	outside(h, "claude", "mcp", "add", "kvitto", "--", rig.Kvitto, "mcp", "--agent", "claude")
 	out := outside(h, "claude", "-p", "Do the job.", "--allowedTools", "mcp__kvitto")
 	mu.Lock()
 	defer mu.Unlock()
-	if !strings.Contains(out, model.Text) || len(told) != 4 || !strings.Contains(told[2], "/usr/x: the path is read-only") || !strings.Contains(told[3], "42") {
-		t.Fatalf("the agent said %s\nthe model was told %q", out, told)
+	if !strings.Contains(out, model.Text) || len(told) != 4+len(more) || !strings.Contains(told[2], "/usr/x: the path is read-only") || !strings.Contains(told[3], "42") {
+		h.Fatalf("the agent said %s\nthe model was told %q", out, told)
 	}
 	h.Eventually("the record passes the gate", func() bool { _, code := h.Verb("gate", id); return code == 0 })
 	if events, _ := h.Verb("events", id); !strings.Contains(events, "/workspace/answer") || h.Exists("answer") {
-		t.Errorf("the file is not in the journal, or is on the host:\n%s", events)
+		h.Errorf("the file is not in the journal, or is on the host:\n%s", events)
 	}
 }

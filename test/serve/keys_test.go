@@ -33,10 +33,11 @@ func TestEveryRouteKeepsOutEveryOtherKey(t *testing.T) {
 	bodies := map[string]any{
 		"exec": script("true"), "run": object{"exec": script("true")}, "writeFile": "new", "writeStdin": "text",
 		"signalExec": object{"signal": "SIGUSR1"}, "resizeExec": object{"rows": 2, "columns": 2},
+		"mcp":       `{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "sandbox_list"}}`,
 		"setSecret": object{"value": "another-value"}, "createKey": object{"agent": "spiffe://example.org/new"},
 	}
 	// What a stranger gets where the route names nothing of the owner's.
-	ownThings := []string{"self", "signers", "createSandbox", "listSandboxes", "run", "listSnapshots", "listRecords", "listSecrets", "setSecret"}
+	ownThings := []string{"self", "signers", "createSandbox", "listSandboxes", "run", "mcp", "listSnapshots", "listRecords", "listSecrets", "setSecret"}
 	codes := [][2]string{
 		{"{handle}", "no_exec"}, {"{id}", "no_sandbox"}, {"{snapshot}", "no_snapshot"}, {"{name}", "no_secret"}, {"/keys", "forbidden"}, {"/metrics", "forbidden"},
 	}

@@ -193,6 +193,22 @@ paths:
       responses:
         "200": {$ref: "#/components/responses/Frames"}
         default: {$ref: "#/components/responses/Error"}
+  /v1/mcp:
+    post:
+      operationId: mcp
+      summary: The sandboxes as tools of the Model Context Protocol, over its streamable HTTP transport
+      description: |
+        The body is one JSON-RPC request or notification, and never a batch. A session's id gives no rights: each
+        request acts for its own key. A tool's error is a result, whose text begins with the error's code.
+      requestBody: {required: true, content: {application/json: {schema: {type: object, required: [jsonrpc, method]}}}}
+      responses:
+        "200": {description: "Any progress, and then the response.", content: {text/event-stream: {}}}
+        "202": {description: The notification is taken.}
+        default:
+          description: The request was refused, as on any route or with one of the protocol's own errors.
+          content:
+            application/json:
+              schema: {oneOf: [{$ref: "#/components/schemas/Failure"}, {type: object, required: [jsonrpc, error]}]}
 
   /v1/sandboxes/{id}/snapshots:
     parameters: [{$ref: "#/components/parameters/Id"}]

@@ -45,6 +45,7 @@ func routes() []route {
 		{method: "POST", path: exec + "/signal", operation: "signalExec", handle: signalExec, steers: true},
 		{method: "POST", path: exec + "/resize", operation: "resizeExec", handle: resizeExec, steers: true},
 		{method: "POST", path: "/v1/runs", operation: "run", handle: runOnce},
+		{method: "POST", path: "/v1/mcp", operation: "mcp", handle: serveMCP},
 
 		{method: "POST", path: sandbox + "/snapshots", operation: "snapshot", handle: takeSnapshot},
 		{method: "GET", path: "/v1/snapshots", operation: "listSnapshots", handle: listSnapshots},

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kvitto/kvitto/internal/service/apikeys"
 	"github.com/kvitto/kvitto/internal/service/broker"
+	"github.com/kvitto/kvitto/internal/service/mcptools"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -28,6 +29,7 @@ type Server struct {
 	broker *broker.Broker
 	keys   apikeys.Store
 	mux    *http.ServeMux
+	mcp    *mcptools.HTTP
 	execs  sync.Map // of *running, by handle
 
 	// draining ends when the server stops taking new work, and stopping when it ends what is left.
@@ -38,7 +40,7 @@ type Server struct {
 // Serve answers on l until draining ends. It then refuses new work and waits for the open
 // requests, which it ends when stopping does. Sandboxes live on.
 func Serve(draining, stopping context.Context, l net.Listener, b *broker.Broker) error {
-	s := &Server{broker: b, keys: apikeys.Store{Place: b.Place}, mux: http.NewServeMux(), draining: draining}
+	s := &Server{broker: b, keys: apikeys.Store{Place: b.Place}, mux: http.NewServeMux(), mcp: mcptools.NewHTTP(), draining: draining}
 	var stop context.CancelCauseFunc
 	s.stopping, stop = context.WithCancelCause(context.Background())
 	defer stop(nil)

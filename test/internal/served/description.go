@@ -166,7 +166,7 @@ func (d *Description) hold(response *http.Response, sent []byte) (check func([]b
 	kind, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type"))
 	place = append(place, "content", kind)
 	switch content := d.at(place...); {
-	case content == nil && response.StatusCode != http.StatusNoContent:
+	case content == nil && response.StatusCode != http.StatusNoContent && response.StatusCode != http.StatusAccepted:
 		return nil, fmt.Errorf("the type %q is not described for the status %d", kind, response.StatusCode)
 	case content["schema"] == nil:
 		return func([]byte) error { return nil }, nil
