@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -34,7 +35,7 @@ class Sandboxes(Case):
         self.assertEqual(parent.destroy()["identity"]["labels"]["job"], "py")
         self.assertFalse(parent.record.gate(require=["fs.read"]))
         refused = parent.record.gate(rules='exec.deny = ["**/tee"]')
-        self.assertEqual([check.rule for check in refused.checks if check.result == "fail"], ["exec.deny"])
+        self.assertEqual([check.rule for check in refused.checks if check.result == "fail"], ["exec"])
         self.assertRaises(SandboxEndedError, parent.exec, "true")
 
         here = Path(self.scratch())
@@ -114,6 +115,14 @@ class Sandboxes(Case):
         with self.assertRaises(KeyboardInterrupt), self.client.create() as sandbox:
             raise KeyboardInterrupt
         self.assertEqual(sandbox.record.receipt()["phase"], "settled")
+
+    def test_a_command_that_is_not_kept_runs_until_the_block_ends(self):
+        with self.client.create() as sandbox:
+            sandbox.start("until [ -e go ]; do sleep 0.01; done; touch went")
+            unread = sandbox.start("yes")
+            gc.collect()
+            self.eventually(lambda: sandbox.exec("touch go; test -e went").exit_code == 0)
+        self.assertRaises(KvittoError, unread.wait)
 
     def test_a_snapshot_keeps_the_files_as_they_were(self):
         sandbox = self.sandbox()

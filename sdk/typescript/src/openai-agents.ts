@@ -1,6 +1,6 @@
 import { type Tool, tool } from "@openai/agents";
 
-import { UsageError } from "./errors.js";
+import { KvittoError, TransportError, UsageError } from "./errors.js";
 import { Excerpt, page, report } from "./for-model.js";
 import type { Sandbox } from "./sandbox.js";
 
@@ -32,6 +32,12 @@ function offset(input: unknown): number {
   return value;
 }
 
+// By default the Agents SDK tells a model only to try again, and not what it did wrong.
+function errorFunction(_: unknown, error: unknown): string {
+  if (error instanceof TransportError) return `${error.code}: the sandbox's server did not answer, so the call may or may not have taken effect`;
+  return error instanceof KvittoError ? `${error.code}: ${error.message}` : "the call failed; check that its arguments are as the schema says";
+}
+
 /**
  * Gives one sandbox to an agent of the OpenAI Agents SDK, as the tools sandbox_exec,
  * sandbox_read_file and sandbox_write_file. The caller still destroys the sandbox.
@@ -47,6 +53,7 @@ export function sandboxTools<Context = unknown>(sandbox: Sandbox, options: ToolO
         "Files last between calls; the directory and variables do not. Long output is cut in the middle.",
       parameters: object({ command: { type: "string", description: "The script." } } as const),
       needsApproval,
+      errorFunction,
       async execute(input, _, details) {
         const output = new Excerpt(max_output);
         const process = await sandbox.start(text(input, "command"), { timeout_seconds, signal: details?.signal });
@@ -58,6 +65,7 @@ export function sandboxTools<Context = unknown>(sandbox: Sandbox, options: ToolO
       name: "sandbox_read_file",
       description: `Reads a text file in the sandbox, ${max_output} bytes at a time.`,
       parameters: object({ path, offset: { type: "integer", description: "The byte to begin at; 0 is the first." } } as const),
+      errorFunction,
       execute: (input, _, details) => page(sandbox.streamFile(text(input, "path"), { signal: details?.signal }), offset(input), max_output),
     }),
     tool({
@@ -65,6 +73,7 @@ export function sandboxTools<Context = unknown>(sandbox: Sandbox, options: ToolO
       description: "Creates or replaces a text file in the sandbox, and makes its directories.",
       parameters: object({ path, content: { type: "string", description: "The whole file." } } as const),
       needsApproval,
+      errorFunction,
       async execute(input, _, details) {
         const content = text(input, "content");
         await sandbox.writeFile(text(input, "path"), content, { signal: details?.signal });

@@ -59,7 +59,7 @@ export function base64(data: string | Uint8Array): string {
   return Buffer.from(data).toString("base64");
 }
 
-/** A running command. Iterate over it for its output: the command waits while that is not read. */
+/** A running command. Iterate over it for its output: the command waits while that is not read, also after a `break`. */
 export class Process implements AsyncIterable<Output>, AsyncDisposable {
   readonly #transport: Transport;
   readonly #reply: Reply;
@@ -126,6 +126,11 @@ export class Process implements AsyncIterable<Output>, AsyncDisposable {
     const [stdout_bytes, stderr_bytes] = [Buffer.concat(kept.stdout), Buffer.concat(kept.stderr)];
     const truncated = room.stdout < 0 || room.stderr < 0;
     return { ...(await this.wait()), stdout: stdout_bytes.toString(), stderr: stderr_bytes.toString(), stdout_bytes, stderr_bytes, truncated };
+  }
+
+  /** @internal */
+  get closed(): boolean {
+    return this.#reply.closed;
   }
 
   /** @internal */

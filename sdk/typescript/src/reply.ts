@@ -20,10 +20,16 @@ export class Reply {
     this.#response = response;
     this.#timeout = timeout;
     this.#explain = explain;
+    // An answer that nobody reads must not keep the program alive. A reader's timer does that.
+    response.socket.unref();
   }
 
   static silence(milliseconds: number): TransportError {
     return new TransportError({ code: "timeout", message: `the server was silent for ${milliseconds / 1000} s`, retry: true });
+  }
+
+  get closed(): boolean {
+    return this.#response.destroyed;
   }
 
   close(): void {

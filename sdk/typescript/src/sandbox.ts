@@ -22,6 +22,7 @@ export class Sandbox implements AsyncDisposable {
   readonly record: SandboxRecord;
   readonly #transport: Transport;
   readonly #path: string;
+  #started: Process[] = [];
   #sealed: Receipt | undefined;
 
   /** @internal */
@@ -39,8 +40,10 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Starts a command, to read its output as it comes. */
-  start(command: Command, options: StartOptions = {}): Promise<Process> {
-    return Process.start(this.#transport, `${this.#path}/execs`, execSpec(command, options), options);
+  async start(command: Command, options: StartOptions = {}): Promise<Process> {
+    const process = await Process.start(this.#transport, `${this.#path}/execs`, execSpec(command, options), options);
+    this.#started = [...this.#started.filter(({ closed }) => !closed), process];
+    return process;
   }
 
   readFile(path: string, options: CallOptions = {}): Promise<Buffer> {
@@ -89,14 +92,20 @@ export class Sandbox implements AsyncDisposable {
     try {
       result = await work(this);
     } catch (error) {
-      await this.destroy().catch(() => undefined); // the first error is the cause, and the TTL does the rest
+      await this.#leave().catch(() => undefined); // the first error is the cause, and the TTL does the rest
       throw error;
     }
-    await this.destroy();
+    await this.#leave();
     return result;
   }
 
-  async [Symbol.asyncDispose](): Promise<void> {
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.#leave();
+  }
+
+  /** A command whose output nobody will read would hold its connection, and a part of the quota. */
+  async #leave(): Promise<void> {
+    for (const process of this.#started.splice(0)) process.close();
     await this.destroy();
   }
 }

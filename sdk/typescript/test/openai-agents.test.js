@@ -51,7 +51,7 @@ test("results are cut to size, and mistakes are told to the model", async (t) =>
     /has 15 bytes/,
     /not UTF-8 text/,
     /not UTF-8 text from byte 10/,
-    /NotFoundError.*missing/,
+    /^no_file: .*missing/,
     /offset must be/,
     /command must be a string/,
   ];

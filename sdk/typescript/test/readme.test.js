@@ -28,16 +28,15 @@ test("the README's agent, with a mock in the default model's place", async () =>
   assert.match(await output(mock + examples[1]), /exit code 0.*output:\\n7919: 7919/);
 });
 
-test("a program that leaves a command unread ends with its sandbox", async () => {
+test("a program that leaves a command unread still ends", async () => {
   const code = `
     import { Kvitto } from "kvitto";
-    await (await new Kvitto().create()).use(async (sandbox) => {
-      await sandbox.start("yes");
-      for await (const { data } of await sandbox.start("echo up; sleep 600")) {
-        process.stdout.write(data);
-        break;
-      }
-    });
+    const sandbox = await new Kvitto().create();
+    for await (const { data } of await sandbox.start("echo up; sleep 600")) {
+      process.stdout.write(data);
+      break;
+    }
+    await sandbox.destroy();
   `;
   assert.equal(await output(code), "up\n");
 });

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { test } from "node:test";
 
-import { NotFoundError, SandboxEndedError } from "kvitto";
+import { NotFoundError, SandboxEndedError, TransportError } from "kvitto";
 
 import { client, eventually, kvitto, newSandbox, scratch, sleeps } from "./shared.js";
 
@@ -130,6 +130,11 @@ test("a sandbox is destroyed after its use, also when that throws", async () => 
   await assert.rejects(failed.use(() => assert.fail("mine")), /mine/);
   await disposed[Symbol.asyncDispose]();
   for (const { record } of [used, failed, disposed]) assert.equal((await record.receipt()).phase, "settled");
+});
+
+test("the end of a sandbox's use hangs up on its commands", async () => {
+  const unread = await (await client.create()).use((sandbox) => sandbox.start("yes"));
+  await assert.rejects(unread.wait(), TransportError);
 });
 
 test("a snapshot keeps the files as they were", async (t) => {

@@ -37,6 +37,8 @@ class Sandbox:
         self._transport = transport
         self._path = route("/v1/sandboxes/{}", self.id)
         self._sealed: Json = {}
+        # Held so that a command which its caller does not keep is not ended by the garbage collector.
+        self._started: set[Process] = set()
 
     def __repr__(self) -> str:
         return f"Sandbox({self.id!r})"
@@ -79,7 +81,10 @@ class Sandbox:
             command, stdin, env, cwd=cwd, stdin_open=stdin_open, timeout_seconds=timeout_seconds, terminal=size
         )
         reply = self._transport.send("POST", f"{self._path}/execs", spec, traceparent=traceparent)
-        return Process(self._transport, reply)
+        process = Process(self._transport, reply)
+        self._started -= {old for old in self._started.copy() if old._reply.closed}
+        self._started.add(process)
+        return process
 
     def read_file(self, path: str) -> bytes:
         return b"".join(self.stream_file(path))
@@ -121,6 +126,8 @@ class Sandbox:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        for process in self._started.copy():
+            process.close()
         try:
             self.destroy()
         except KvittoError:

@@ -78,8 +78,10 @@ class Reply:
         self._connection = connection
         self._response = response
         self._reading = threading.RLock()
+        self.closed = False
 
     def close(self) -> None:
+        self.closed = True
         if (sock := self._connection.sock) is not None:
             with suppress(OSError):  # This wakes a thread that is reading.
                 sock.shutdown(socket.SHUT_RDWR)
