@@ -7,7 +7,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -s -w -X github.com/kvitto/kvitto/internal/version.stamp=$(VERSION)
 LINTER  := $(CURDIR)/build/lint/bin/golangci-lint
 LINTER_VERSION := 2.12.2
-TAGS    := stress,interop,browser,agents,fleet,jaeger
+TAGS    := stress,interop,browser,agents,fleet,jaeger,sdk
 PREFIX  ?= /usr/local
 
 # The tests that make runs need root, to try each mode. Only the test programs get it.
@@ -22,7 +22,7 @@ ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/bu
 NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
 UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...))
 
-.PHONY: build install dist test-dist demo test test-programs test-formats test-browser test-interop test-fleet test-jaeger test-kernels test-systemd stress bench bench-fleet bench-gateway bench-sandboxes generate reference check-generated cross lint clean
+.PHONY: build install dist test-dist demo test test-programs test-formats test-browser test-interop test-sdk test-fleet test-jaeger test-kernels test-systemd stress bench bench-fleet bench-gateway bench-sandboxes generate reference check-generated cross lint clean
 
 build:
 	go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
@@ -71,6 +71,13 @@ test-interop: test-programs
 	ci/packages chromium less tmux vim
 	ci/agents
 	$(ROOT_TEST) -tags agents $(TESTFLAGS) ./test/interop
+
+# Lints and packs both clients, and tries the packages on a real server. Needs npm and micromamba.
+test-sdk: test-programs
+	$(SAY_SUDO)
+	ci/packages openssl
+	ci/sdk
+	$(ROOT_TEST) -tags sdk $(TESTFLAGS) ./test/sdk
 
 # The tests start servers of their own.
 test-fleet: test-programs
