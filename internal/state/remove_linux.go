@@ -32,7 +32,7 @@ func RemoveTree(path string) error {
 func flatten(top *os.File) error {
 	queue, err := top.Readdirnames(0)
 	for moved, prefix := 0, NewID(time.Now()); err == nil && len(queue) > 0; queue = queue[1:] {
-		if err = unix.Unlinkat(int(top.Fd()), queue[0], 0); !errors.Is(err, unix.EISDIR) {
+		if err = remove(top, queue[0]); !errors.Is(err, unix.ENOTEMPTY) {
 			continue
 		}
 		var dir *os.File
@@ -41,7 +41,7 @@ func flatten(top *os.File) error {
 		}
 		var names []string
 		for names, err = dir.Readdirnames(0); err == nil && len(names) > 0; names = names[1:] {
-			if err = unix.Unlinkat(int(dir.Fd()), names[0], 0); errors.Is(err, unix.EISDIR) {
+			if err = remove(dir, names[0]); errors.Is(err, unix.ENOTEMPTY) {
 				moved++
 				name := prefix + strconv.Itoa(moved)
 				queue = append(queue, name)
@@ -51,6 +51,19 @@ func flatten(top *os.File) error {
 		if err = errors.Join(err, dir.Close()); err == nil {
 			err = unix.Unlinkat(int(top.Fd()), queue[0], unix.AT_REMOVEDIR)
 		}
+	}
+	return err
+}
+
+// remove takes a file or an empty directory. Unlike a move, that needs no right to it, and a
+// review's layer can hold another user's.
+func remove(dir *os.File, name string) error {
+	err := unix.Unlinkat(int(dir.Fd()), name, 0)
+	if errors.Is(err, unix.EISDIR) {
+		err = unix.Unlinkat(int(dir.Fd()), name, unix.AT_REMOVEDIR)
+	}
+	if errors.Is(err, unix.EEXIST) { // as some filesystems say
+		return unix.ENOTEMPTY
 	}
 	return err
 }
