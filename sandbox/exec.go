@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/descriptor"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/sandbox/internal/line"
 )
@@ -27,7 +28,7 @@ const cancelWait = time.Minute
 // result if the command had started.
 func (s *Sandbox) Exec(ctx context.Context, e Exec) (*ExecResult, error) {
 	out := outputs{to: [2]io.Writer{present(e.Stdout), present(e.Stderr)}}
-	req := request{Op: opExec, Exec: &e, Outputs: [2]bool{out.to[0] != nil, out.to[1] != nil}, Merged: sameWriter(e.Stdout, e.Stderr)}
+	req := request{Op: opExec, Exec: &e, Outputs: [2]bool{out.to[0] != nil, out.to[1] != nil}, Merged: descriptor.SameSink(e.Stdout, e.Stderr)}
 	in, err := openInput(e.Stdin, e.Terminal == nil)
 	if err != nil {
 		return nil, receipt.Errorf("streams", "cannot pass stdin on: %w", err)
@@ -64,18 +65,6 @@ func present(w io.Writer) io.Writer {
 		return nil
 	}
 	return w
-}
-
-func sameWriter(a, b io.Writer) (same bool) {
-	if fileA, ok := a.(*os.File); ok {
-		infoA, _ := fileA.Stat() // nil is the same as no file
-		if fileB, ok := b.(*os.File); ok {
-			infoB, _ := fileB.Stat()
-			return os.SameFile(infoA, infoB)
-		}
-	}
-	defer func() { _ = recover() }() // their type may not be comparable
-	return a != nil && a == b
 }
 
 func passNudges(conn *line.Conn, signals <-chan os.Signal, sizes <-chan Size, done <-chan struct{}) {

@@ -5,6 +5,7 @@ package descriptor
 
 import (
 	"errors"
+	"io"
 	"net"
 	"os"
 	"strconv"
@@ -69,4 +70,17 @@ func Received(control []byte) (fds []int) {
 		fds = append(fds, some...)
 	}
 	return fds
+}
+
+// SameSink reports whether two writers are one, or are open on one file. Nil is like no other.
+func SameSink(a, b io.Writer) (same bool) {
+	fileA, okA := a.(*os.File)
+	fileB, okB := b.(*os.File)
+	if okA && okB {
+		infoA, errA := fileA.Stat()
+		infoB, errB := fileB.Stat()
+		return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+	}
+	defer func() { _ = recover() }() // the writers' type may not be comparable
+	return a != nil && a == b
 }

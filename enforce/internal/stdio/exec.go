@@ -43,7 +43,7 @@ func OpenExec(c Config, copies [2]io.WriteCloser, terminal bool, pumps *sync.Wai
 			continue
 		case !copied && isFile && classify(file) == pipe:
 			s.Descriptors = append(s.Descriptors, descriptor.Of(file))
-		case !copied && fd == 2 && s.Has[1] && sameSink(c.Stdout, c.Stderr):
+		case !copied && fd == 2 && s.Has[1] && descriptor.SameSink(c.Stdout, c.Stderr):
 			// One pipe keeps the two in order, as with 2>&1.
 			s.Descriptors = append(s.Descriptors, s.Descriptors[len(s.Descriptors)-1])
 		default:

@@ -63,7 +63,7 @@ func Open(c Config) (*Streams, error) {
 			err = s.input(c.Stdin, c.Owner)
 		case fd == 1:
 			err = s.output(1, c.Stdout, c.Copies[0], c.Owner)
-		case len(s.relays) == 1 && c.Copies[0] == nil && sameSink(c.Stdout, c.Stderr):
+		case len(s.relays) == 1 && c.Copies[0] == nil && descriptor.SameSink(c.Stdout, c.Stderr):
 			// One pipe keeps the two in order, as with 2>&1.
 			s.Files[2], s.Kinds[2] = s.Files[1], s.Kinds[1]
 		default:
@@ -77,18 +77,6 @@ func Open(c Config) (*Streams, error) {
 			WithHint("redirect them to files, pipes or a terminal")
 	}
 	return s, nil
-}
-
-func sameSink(a, b io.Writer) (same bool) {
-	fileA, okA := a.(*os.File)
-	fileB, okB := b.(*os.File)
-	if okA && okB {
-		infoA, errA := fileA.Stat()
-		infoB, errB := fileB.Stat()
-		return errA == nil && errB == nil && os.SameFile(infoA, infoB)
-	}
-	defer func() { _ = recover() }() // the writers' type may not be comparable
-	return a == b
 }
 
 func (s *Streams) own(fd int, f *os.File, kind inside.Stream) {
