@@ -35,7 +35,11 @@ func TestNoMountHonoursSetuidOrDevices(t *testing.T) {
 	h := rig.New(t)
 	grant := h.Mkdir(h.Dir + "/grant")
 	h.Mount("scratch", h.Mkdir(grant+"/sub"), "tmpfs", 0, "")
-	for _, flags := range [][]string{{"--rw", grant}, {"--ro", grant, "--review"}} {
+	all := [][]string{{"--rw", grant}}
+	if h.Mode == rig.Sudo { // not every filesystem holds a user's layer
+		all = append(all, []string{"--ro", grant, "--review"})
+	}
+	for _, flags := range all {
 		var points []string
 		for line := range strings.Lines(h.Run(append(flags, "cat", "/proc/self/mountinfo")...).OK().Stdout) {
 			fields := strings.Fields(line)
