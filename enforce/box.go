@@ -104,7 +104,7 @@ func (b *Box) raise(c Command) (_ *Walls, err error) {
 		Entries: b.plan.view.Entries(), StorageSize: policy.Limits.Disk, HostNetwork: hostNetwork, Canary: c.SocketCanary,
 		Gateway: policy.Net.Mode == profiles.Gateway, Filter: filter.Native(), Notify: c.Notify,
 		Streams: b.streams.Kinds, Input: b.streams.Input, Argv: c.Argv, Env: b.plan.Env, Dir: b.plan.Dir,
-		Layer: b.plan.layer,
+		Layer: b.plan.layer, LentImage: b.plan.lentImage(),
 	}
 	if c.Held {
 		b.prepareHeld(spec)
@@ -168,6 +168,9 @@ func (b *Box) handshake(spec *inside.Spec, meanwhile func()) (ready inside.Ready
 			meanwhile()
 		}
 		err = b.wire.Receive(&ready)
+	}
+	if err == nil && ready.WantsImage {
+		err = b.lendImage(&ready)
 	}
 	if err == nil && ready.WantsLayer {
 		err = b.mountLayer(&ready)

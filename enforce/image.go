@@ -4,8 +4,14 @@ package enforce
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kvitto/kvitto/enforce/internal/inside"
+	"github.com/kvitto/kvitto/internal/descriptor"
 )
 
 // Image is an unpacked image, to stand in for the host's system directories.
@@ -14,6 +20,9 @@ type Image struct {
 	Root string
 	// Env is NAME=VALUE.
 	Env []string
+	// AsOwner is set if the command's user cannot reach Root, and calls a function as one who can.
+	// It takes root.
+	AsOwner func(func() error) error
 }
 
 // usualPath is what container engines give an image that sets none.
@@ -37,4 +46,27 @@ func (p *Plan) imageDefaults() []string {
 	}
 	dirs := slices.DeleteFunc(slices.Clone(p.policy.Env.Path), func(dir string) bool { return !p.view.Shows(dir) })
 	return append([]string{"PATH=" + strings.Join(append(dirs, cmp.Or(path, usualPath)), ":")}, env...)
+}
+
+// lentImage returns the top of an image that the init cannot reach by itself, or "".
+func (p *Plan) lentImage() string {
+	if p.image.AsOwner == nil {
+		return ""
+	}
+	return p.image.Root
+}
+
+// lendImage opens that for an init that has asked, and receives its next message. The init can
+// mount only what lies in its own namespace.
+func (b *Box) lendImage(ready *inside.Ready) error {
+	err := onSpareThread(func() error {
+		if err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Setns(int(b.init.pidfd.Fd()), unix.CLONE_NEWNS)); err != nil {
+			return err
+		}
+		return inside.LendImage(b.plan.lentImage(), descriptor.Of(b.init.control))
+	})
+	if err != nil {
+		return err
+	}
+	return b.wire.Receive(ready)
 }

@@ -45,7 +45,7 @@ type Plan struct {
 func NewPlan(policy *profiles.Policy, image Image, user *caller.User, workspace, dir string) (*Plan, error) {
 	p := &Plan{image: image, policy: policy, user: user, onHost: map[string]bool{}}
 	err := user.Do(func() (err error) {
-		if p.view, err = view.Plan(policy, view.Host{Workspace: workspace, User: user, Image: image.Root}); err != nil {
+		if p.view, err = view.Plan(policy, view.Host{Workspace: workspace, User: user, Image: image.Root, AsImageOwner: image.AsOwner}); err != nil {
 			return err
 		}
 		p.Workspace, p.Dir = p.view.Workspace, p.view.Workspace

@@ -58,7 +58,11 @@ func (r *run) root() enforce.Image {
 	if r.image == nil {
 		return enforce.Image{}
 	}
-	return enforce.Image{Root: r.image.Root, Env: r.image.Env}
+	image := enforce.Image{Root: r.image.Root, Env: r.image.Env}
+	if r.Guest != nil && r.Guest.UID != 0 {
+		image.AsOwner = r.asOwner
+	}
+	return image
 }
 
 // callersEnv leaves out the image's variables. They are no secrets of the caller's, and an

@@ -129,6 +129,9 @@ func (c Cache) Add(digest string, fill func(root string) (About, error)) (err er
 		return err
 	}
 	about, err := fill(root)
+	if err == nil {
+		err = os.Chmod(root, 0o755) // for a guest's uid, whatever the umask or a layer says
+	}
 	if err != nil {
 		return err
 	}

@@ -39,13 +39,20 @@ func buildRoot(spec *Spec, supervisor *wire.Conn) (storage int, err error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return -1, fmt.Errorf("detaching from the host's mounts: %w", err)
 	}
+	image, err := borrowImage(spec.LentImage, supervisor)
+	if err != nil {
+		return -1, fmt.Errorf("its image: %w", err)
+	}
+	defer image.close()
 	trees := make([]int, len(spec.Entries))
 	for i, e := range spec.Entries {
 		switch e.Kind {
 		case view.Bind, view.Device, view.Socket:
 			trees[i], err = cloneTree(e.Path, e)
-		case view.Kept, view.Image:
+		case view.Kept:
 			trees[i], err = cloneTree(e.Content, e)
+		case view.Image:
+			trees[i], err = image.clone(e)
 		}
 		if err != nil {
 			return -1, fmt.Errorf("%s: %w", e.Path, err)
@@ -85,8 +92,10 @@ func openExactly(dir int, path string) (int, error) {
 }
 
 // cloneTree returns a detached copy of the mounts at path, restricted as e says.
-func cloneTree(path string, e view.Entry) (int, error) {
-	source, err := openExactly(unix.AT_FDCWD, path)
+func cloneTree(path string, e view.Entry) (int, error) { return cloneTreeAt(unix.AT_FDCWD, path, e) }
+
+func cloneTreeAt(dir int, path string, e view.Entry) (int, error) {
+	source, err := openExactly(dir, path)
 	if err != nil {
 		return -1, err
 	}

@@ -53,6 +53,9 @@ type Spec struct {
 	// Held leaves the commands to [Spawn]. Expendable has the kernel kill them before the init.
 	Held, Expendable bool
 	Layer            *Layer
+	// LentImage is the top of an image that the user cannot reach. The init asks for a
+	// descriptor of it with [Ready.WantsImage].
+	LentImage string
 }
 
 // Input is a file behind the caller's stdin that the supervisor may not mount. The init opens
@@ -86,6 +89,8 @@ type Ready struct {
 	InputReopened                                    bool
 	// WantsLayer is alone in a message before that one; see [Layer].
 	WantsLayer bool
+	// WantsImage is the same for [LendImage].
+	WantsImage bool
 }
 
 // Failure is a wall that could not be raised or did not hold.

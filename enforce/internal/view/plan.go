@@ -29,6 +29,8 @@ type Host struct {
 	User      *caller.User
 	// Image is where the policy's image is unpacked. Without it the plan is only good for a preview.
 	Image string
+	// AsImageOwner, if set, calls a function with the rights to reach Image.
+	AsImageOwner func(func() error) error
 }
 
 // Plan lays out a sandbox for the policy.
@@ -46,8 +48,12 @@ func Plan(policy *profiles.Policy, host Host) (*View, error) {
 		return nil, receipt.Errorf("workspace", "the workspace %s is not a directory", host.Workspace).
 			WithHint("name its directory with --workspace, or grant the file with --rw")
 	}
+	graft := p.graft
+	if host.AsImageOwner != nil {
+		graft = func() error { return host.AsImageOwner(p.graft) }
+	}
 	// Hiding comes after all that grants, since it always wins.
-	for _, step := range []func() error{p.grants, p.specialFiles, p.gitDirectory, p.system, p.finish, p.keep, p.guardGit, p.hideMatches, p.graft} {
+	for _, step := range []func() error{p.grants, p.specialFiles, p.gitDirectory, p.system, p.finish, p.keep, p.guardGit, p.hideMatches, graft} {
 		if err := step(); err != nil {
 			return nil, err
 		}
