@@ -13,6 +13,10 @@ const deliverEvery = time.Minute
 // Deliver pushes to the fleet's store what the keepers could not, until ctx ends: abandoned
 // records, and those that were sealed while the store was away.
 func (b *Broker) Deliver(ctx context.Context) {
+	// Watch knows nothing of a keeper that died before this server began, as at a reboot.
+	if err := b.Place.User.Do(b.sweep); err != nil {
+		b.Log.Error("cannot close the abandoned records", "error", err)
+	}
 	for tick := time.Tick(deliverEvery); ; {
 		if err := b.Place.User.Do(func() error { return b.push(ctx) }); err != nil && ctx.Err() == nil {
 			b.Log.Warn("records wait for the fleet's store", "error", err)

@@ -55,21 +55,26 @@ func (b *Broker) openRecord(id string) (record *receipt.Record, err error) {
 		if record, err = dirs.Open(id); err != nil || record.Receipt.Phase != receipt.Running || record.Live() {
 			return err
 		}
-		signer, _, err := dirs.Signer(b.Sandbox.Key)
-		if err != nil {
-			return err
-		}
-		defer signer.Close()
-		abandoned, err := dirs.SweepWith(signer)
-		if len(abandoned) > 0 {
-			b.Log.Warn("abandoned", "sandboxes", abandoned)
-		}
-		if err == nil {
+		if err = b.sweep(); err == nil {
 			record, err = dirs.Open(id)
 		}
 		return err
 	})
 	return record, err
+}
+
+// sweep closes as abandoned each record whose keeper has died. It takes the operator's rights.
+func (b *Broker) sweep() error {
+	signer, _, err := b.Place.Dirs.Signer(b.Sandbox.Key)
+	if err != nil {
+		return err
+	}
+	defer signer.Close()
+	abandoned, err := b.Place.Dirs.SweepWith(signer)
+	if len(abandoned) > 0 {
+		b.Log.Warn("abandoned", "sandboxes", abandoned)
+	}
+	return err
 }
 
 // Records returns the ids of at most limit of the agent's records that are older than
