@@ -22,7 +22,7 @@ ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/bu
 NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
 UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...))
 
-.PHONY: build install dist test-dist demo test test-programs test-formats test-browser test-interop test-sdk test-fleet test-jaeger test-kernels test-systemd stress bench bench-fleet bench-gateway bench-sandboxes generate reference check-generated cross lint clean
+.PHONY: build install dist test-dist demo test test-programs test-formats test-browser test-interop test-sdk test-fleet test-jaeger test-kernels test-systemd stress load bench bench-fleet bench-gateway bench-sandboxes generate reference check-generated cross lint clean
 
 build:
 	go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
@@ -54,6 +54,11 @@ test: test-programs
 stress: test-programs
 	$(SAY_SUDO)
 	$(ROOT_TEST) -tags stress -timeout 30m -v $(STRESS) ./test/stress
+
+# 50 clients run 10,000 commands on a server that is killed once.
+load: test-programs
+	$(SAY_SUDO)
+	$(ROOT_TEST) -timeout 30m -v -run TestLoad ./test/serve -clients 50 -execs 10000
 
 # Holds records against cosign, lints the Action, and tries every mutation of a record.
 test-formats:

@@ -92,6 +92,9 @@ func TestLoad(t *testing.T) {
 		time.Sleep(time.Millisecond)
 	}
 	s.Stop(syscall.SIGKILL)
+	if left := s.Sandboxes(); !slices.ContainsFunc(left, func(l served.Living) bool { return len(s.Leftovers(l.ID)) > 0 }) || keepers(s.State) == 0 {
+		t.Errorf("the kill left no sandbox that the search for leaks would find: %v", left)
+	}
 	s.Restart()
 	working.Wait()
 	took := time.Since(began)
