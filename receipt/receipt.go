@@ -105,6 +105,10 @@ type Workspace struct {
 	Redacted bool    `json:"redacted,omitempty"`
 }
 
+// OwnLabel begins the name of each label that kvitto sets. Those are not searched for secrets, or a
+// server's client could strike its key's id from the record by calling it a secret.
+const OwnLabel = "kvitto."
+
 // Identity says for whom the command ran, and with what privilege kvitto watched it.
 type Identity struct {
 	UID      int               `json:"uid"`

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"strings"
 
 	"github.com/kvitto/kvitto/internal/exactjson"
 	"github.com/kvitto/kvitto/internal/inert"
@@ -207,7 +208,9 @@ func redactReceipt(r *Receipt, redactor *redact.Redactor) {
 		if redact.IsSecretName(key) && value != "" {
 			value, r.Identity.Redacted = redact.Mark, true
 		}
-		redactField(&value, &r.Identity.Redacted, redactor.Text)
+		if !strings.HasPrefix(key, OwnLabel) {
+			redactField(&value, &r.Identity.Redacted, redactor.Text)
+		}
 		r.Identity.Labels[key] = value
 	}
 	if ci := r.CI; ci != nil {

@@ -40,6 +40,12 @@ func IsSPIFFE(id string) bool {
 	return ok && len(id) <= maxSPIFFE && madeOf(segments[0], lower)
 }
 
+// CheckLabels returns the error that a run with these labels would be refused with.
+func CheckLabels(given []string) error {
+	_, err := parseLabels(given)
+	return err
+}
+
 func parseLabels(given []string) (map[string]string, error) {
 	if len(given) > maxLabels {
 		return nil, receipt.Errorf("usage", "%d labels are more than the limit of %d", len(given), maxLabels)

@@ -30,6 +30,9 @@ var bundleVariables = []string{
 	"CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "NIX_SSL_CERT_FILE",
 }
 
+// NamesRoots reports whether a gateway reads the file of the host that this variable names.
+func NamesRoots(variable string) bool { return slices.Contains(bundleVariables, variable) }
+
 func readRoots(path string) ([]byte, error) {
 	const largest = 8 << 20
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)

@@ -63,12 +63,17 @@ func TestHostsAndSecretsAreTheCeilingsAndTheAgentsOwn(t *testing.T) {
 	other.Do("POST /v1/sandboxes", bound).Fails("no_secret")
 	c.Do("POST /v1/sandboxes", object{"secrets": object{"TOKEN": []string{"c.test"}}}).Fails("ceiling")
 	c.Do("POST /v1/sandboxes", object{"secrets": object{"SHARED": []string{first.Address}}}).Fails("ceiling")
-	if inside := c.Sh(c.Create(bound), both+"; env"); strings.Contains(inside, "dummy-") {
-		t.Errorf("a value is inside:\n%s", inside)
+	c.Do("POST /v1/sandboxes", object{"env": object{"SSL_CERT_FILE": "/tmp/of-the-host.pem"}}).Fails("ceiling")
+	parent := c.Create(bound)
+	for _, id := range []string{parent, forkOf(c, parent)} {
+		if inside := c.Sh(id, both+"; env"); !strings.HasPrefix(inside, "ab") || strings.Contains(inside, "dummy-") {
+			t.Errorf("a host was not reached, or a value is inside:\n%s", inside)
+		}
+		last := func(requests []*http.Request) string { return requests[len(requests)-1].Header.Get("X") }
+		equal(t, "what its host got", last(first.Requests()), "dummy-of-agent-a")
+		equal(t, "what the other host got", last(second.Requests()), "kvitto-placeholder-for-TOKEN-not-a-secret dummy-for-everyone")
 	}
-	last := func(requests []*http.Request) string { return requests[len(requests)-1].Header.Get("X") }
-	equal(t, "what its host got", last(first.Requests()), "dummy-of-agent-a")
-	equal(t, "what the other host got", last(second.Requests()), "kvitto-placeholder-for-TOKEN-not-a-secret dummy-for-everyone")
+	equal(t, "what the fork of a narrowed sandbox reaches", c.Sh(forkOf(c, c.Create(object{"allow_hosts": []string{second.Address}})), both), "b")
 }
 
 func TestQuotasHoldForEachAgentApart(t *testing.T) {
@@ -129,16 +134,20 @@ func TestEachAgentHasAHostUIDOfItsOwnForGood(t *testing.T) {
 			s := served.Start(rig.As(t, mode), "--uids=1900080000-1900080001")
 			a, b := s.Agent("a"), s.Agent("b")
 			onHost := func(c *served.Client) (uid uint32) {
-				id, nap := c.Create(nil), uniqueNap()
-				e := c.Exec(id, script("exec sleep "+nap))
+				parent, nap := c.Create(nil), uniqueNap()
+				c.Sh(parent, "umask 77; mkdir dir; echo old > dir/file; echo old > ~/file")
+				id := forkOf(c, parent)
+				e := c.Exec(id, script("echo new >> dir/file && echo new >> ~/file && exec sleep "+nap))
 				s.Eventually("it sleeps", func() bool { return processes(nap) == 1 })
 				info, err := os.Stat(processDirs(nap)[0])
 				s.Must(err)
 				e.Body.Close()
 				uid = info.Sys().(*syscall.Stat_t).Uid
 				equal(t, "the receipt's uid", c.Destroy(id).Identity.UID, int(uid))
+				equal(t, "its parent's", c.Destroy(parent).Identity.UID, int(uid))
 				return uid
 			}
+			s.Agent("careless").Do("POST /v1/sandboxes", object{"ttl_seconds": 1e6}).Fails("ceiling")
 			equal(t, "the first agent's", onHost(a), 1900080000)
 			s.Stop(syscall.SIGKILL)
 			s.Restart()
@@ -165,6 +174,7 @@ func TestWithoutRootTheServerSaysWhatItCannotGive(t *testing.T) {
 	equal(t, "the uid", c.Sh(id, "mkdir -p ~/.cache/go; touch ~/.cache/go/mine mine; id -u"), fmt.Sprintln(rig.User))
 	other := s.Agent("b")
 	equal(t, "what another agent finds", other.Sh(other.Create(nil), "find ~ . "+s.State+" -type f 2>/dev/null; true"), "")
+	equal(t, "what its fork has", c.Sh(forkOf(c, id), "ls"), "mine\n")
 	c.Destroy(id)
 	var decision struct{ Passed bool }
 	c.Do("POST /v1/records/"+id+"/gate", nil).Is(200).Into(&decision)
@@ -173,4 +183,18 @@ func TestWithoutRootTheServerSaysWhatItCannotGive(t *testing.T) {
 		t.Errorf("the log does not warn:\n%s", log)
 	}
 	c.Do("POST /v1/sandboxes", object{"limits": object{"memory": "64MiB"}}).Fails("refused")
+}
+
+func TestWithARecorderASharedUIDHasCompleteRecords(t *testing.T) {
+	c := served.Start(rig.As(t, rig.Recorded), "--limit=memory=256MiB").Agent("a")
+	parent := c.Create(nil)
+	c.Sh(parent, "echo kept > file")
+	id := forkOf(c, parent)
+	equal(t, "what the fork has", c.Sh(id, "cat file"), "kept\n")
+	equal(t, "its mode", c.Destroy(id).Identity.Mode, "recorder")
+	var decision struct{ Passed bool }
+	answer := c.Do("POST /v1/records/"+id+"/gate", nil).Is(200)
+	if answer.Into(&decision); !decision.Passed {
+		t.Errorf("%s", answer.Data)
+	}
 }

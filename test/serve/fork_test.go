@@ -5,7 +5,15 @@ package serve
 import (
 	"syscall"
 	"testing"
+
+	"github.com/kvitto/kvitto/test/internal/served"
 )
+
+func forkOf(c *served.Client, id string) string {
+	c.Helper()
+	snapshot := c.Do("POST /v1/sandboxes/"+id+"/snapshots", nil).Is(201).ID()
+	return c.Do("POST /v1/snapshots/"+snapshot+"/forks", nil).Is(201).ID()
+}
 
 func TestAForkIsHeldToTodaysCeiling(t *testing.T) {
 	s := start(t)

@@ -79,6 +79,7 @@ func TestAServerThatWouldBeUnsafeDoesNotStart(t *testing.T) {
 		"--limit=memory=none": "memory limit", "--limit=disk=none": "disk limit", "--quota=memory=1GiB": "quota", "--quota=cows=1": "no quota",
 		"--quota=rate=0": "positive", "--uids=0-100000": "not a range", "--shared-uid": "not root", "--key=env:KEY": "a file",
 		"--key=missing.key": "missing.key", "--ttl=soon": "--ttl", "--ro=/no/such": "/no/such", "--label=no value": "KEY=VALUE",
+		"--label=kvitto.caller=x": "server's own", "--image=./nowhere": "nowhere", "--offer-image=./nowhere": "nowhere",
 	} {
 		refused(want, flag)
 	}

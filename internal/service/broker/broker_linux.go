@@ -75,7 +75,10 @@ func New(c Config) (b *Broker, err error) {
 	if b.uids, err = loadUIDs(c.Place, c.UIDs); err != nil {
 		return nil, err
 	}
-	return b, b.takeStock()
+	if err := b.takeStock(); err != nil {
+		return nil, err
+	}
+	return b, b.fetchImages()
 }
 
 // Agent is the server as the holder of one key sees it, for one request.
@@ -151,7 +154,7 @@ func shortDigest(parts ...any) string {
 }
 
 // callerLabel holds the id of the key that made a sandbox. Without it, the sandbox is not the server's.
-const callerLabel = "kvitto.caller"
+const callerLabel = receipt.OwnLabel + "caller"
 
 // reach is how far a key's rights go.
 type reach bool

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kvitto/kvitto/internal/attest"
+	"github.com/kvitto/kvitto/internal/gateway"
 	"github.com/kvitto/kvitto/internal/units"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
@@ -26,6 +28,7 @@ type ceiling struct {
 // under which agents could reach each other.
 func newCeiling(c Config) (*ceiling, error) {
 	top := &ceiling{config: c.Sandbox, ttl: c.TTL, images: append([]string{}, c.Images...)}
+	top.config.Overrides.FS.Image = fromHere(top.config.Overrides.FS.Image)
 	if err := top.resolve(); err != nil {
 		return nil, err
 	}
@@ -100,6 +103,8 @@ func (c *ceiling) check(config Config) error {
 	switch p := c.policy; {
 	case p.Net.Mode == profiles.HostNetwork:
 		return unfit("have the host's network, where sandboxes would reach each other and the server", "name hosts with --allow-host, and ports with --forward")
+	case slices.ContainsFunc(c.config.Labels, func(label string) bool { return strings.HasPrefix(label, receipt.OwnLabel) }):
+		return unfit("have a label that begins with "+receipt.OwnLabel, "those are the server's own; choose another name")
 	case len(p.Net.Publish) > 0:
 		return unfit("publish a port, which only one sandbox could have", "drop net.publish")
 	case p.Limits.Disk == 0:
@@ -157,18 +162,23 @@ func (c *ceiling) narrowTTL(seconds *float64) (time.Duration, error) {
 	return cmp.Or(ttl, c.ttl), err
 }
 
-// narrow returns the configuration and the policy of a sandbox for the agent with this uid
-// and store of secrets.
-func (c *ceiling) narrow(spec *Spec, uid int, store string) (config sandbox.Config, policy *profiles.Policy, err error) {
+// narrow returns the configuration and the policy of a sandbox for the agent with this store
+// of secrets. The guest has no uid yet.
+func (c *ceiling) narrow(spec *Spec, store string) (config sandbox.Config, policy *profiles.Policy, err error) {
 	config = c.config
-	guest := &sandbox.Guest{UID: uid, Hosts: spec.AllowHosts, Secrets: map[string]string{}}
+	guest := &sandbox.Guest{Hosts: spec.AllowHosts, Secrets: map[string]string{}}
 	config.Guest = guest
 	layer := &config.Overrides
 	layer.Limits, layer.Env.Set = united(layer.Limits, spec.Limits), united(layer.Env.Set, spec.Env)
+	for name := range spec.Env {
+		if gateway.NamesRoots(name) && c.policy.Net.Mode == profiles.Gateway {
+			return config, nil, receipt.Errorf("ceiling", "a sandbox's %s would name a file of the host", name).WithHint("set it in the env of a command")
+		}
+	}
 	if spec.Image != "" && !slices.Contains(c.images, spec.Image) {
 		return config, nil, aboveCeiling("that image is not one that the operator offers")
 	}
-	layer.FS.Image = cmp.Or(spec.Image, layer.FS.Image)
+	layer.FS.Image = cmp.Or(fromHere(spec.Image), layer.FS.Image)
 	if layer.Observe.Classes, err = addClasses(layer.Observe.Classes, spec.Observe); err != nil {
 		return config, nil, err
 	}
@@ -193,7 +203,7 @@ func (c *ceiling) narrow(spec *Spec, uid int, store string) (config sandbox.Conf
 		guest.Secrets[name] = store
 	}
 	if policy, err = policyOf(config); err != nil {
-		return config, nil, receipt.Errorf("usage", "%s", receipt.AsError(err).Message)
+		return config, nil, receipt.Errorf("usage", "%s", receipt.AsError(err).Message).WithHint("GET /v1/self shows the ceiling, and GET /v1/openapi.yaml the fields")
 	}
 	return config, policy, c.admitLimits(policy.Limits)
 }

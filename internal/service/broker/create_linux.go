@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kvitto/kvitto/internal/attest"
 	"github.com/kvitto/kvitto/internal/tracing"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/sandbox"
@@ -40,11 +41,7 @@ func (a *Agent) Borrow(ctx context.Context, spec Spec) (id string, destroy func(
 }
 
 func (a *Agent) create(ctx context.Context, spec Spec, tied bool) (Made, *sandbox.Sandbox, error) {
-	uid, err := a.uid()
-	if err != nil {
-		return Made{}, nil, err
-	}
-	config, policy, err := a.broker.ceiling.narrow(&spec, uid, a.secretStore())
+	config, policy, err := a.broker.ceiling.narrow(&spec, a.secretStore())
 	if err != nil {
 		return Made{}, nil, err
 	}
@@ -52,6 +49,11 @@ func (a *Agent) create(ctx context.Context, spec Spec, tied bool) (Made, *sandbo
 		return Made{}, nil, err
 	}
 	return a.add(ctx, spec.ForkSpec, spec, policy.Limits.Memory, func(ctx context.Context, ttl time.Duration, labels []string) (*sandbox.Sandbox, error) {
+		uid, err := a.uid() // only now, so that a request that is refused takes none
+		if err != nil {
+			return nil, err
+		}
+		config.Guest.UID = uid
 		config.Agent, config.Labels, config.Trace = a.Key.Agent, append(labels, ceilingLabel+"="+a.broker.ceiling.digestFor(uid)), a.trace(a.broker.Spans)
 		return sandbox.Create(ctx, sandbox.Options{Config: config, TTL: ttl, Tied: tied, Deliver: true, Program: a.broker.Keeper})
 	})
@@ -112,7 +114,7 @@ func (a *Agent) refusal(ctx context.Context, err error) error {
 	e := receipt.AsError(err)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
-	} else if e.Code == "usage" || e.Code == "no_snapshot" {
+	} else if e.Code == "usage" || e.Code == "no_snapshot" || e.Code == "refused" {
 		return e
 	}
 	a.broker.Log.Warn("refused", "agent", a.Key.Agent, "code", e.Code, "error", e.Message, "hint", e.Hint)
@@ -125,10 +127,15 @@ func (a *Agent) labels(given map[string]string, mark string) ([]string, error) {
 		all = append(all, requestLabel+"="+mark)
 	}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
-		if strings.HasPrefix(name, "kvitto.") || strings.Contains(name, "=") {
+		if strings.HasPrefix(name, receipt.OwnLabel) || strings.Contains(name, "=") {
 			return nil, receipt.Errorf("usage", "%.200q cannot be the name of a caller's label", name).WithHint(`those that begin with "kvitto." are the server's`)
 		}
 		all = append(all, name+"="+given[name])
+	}
+	if err := attest.CheckLabels(all); err != nil {
+		e := receipt.AsError(err)
+		return nil, receipt.Errorf("usage", "%s", strings.Replace(e.Message, "--label", "the label", 1)).
+			WithHint(`for example: {"labels": {"team": "payments"}}; the operator's labels cannot be changed`)
 	}
 	return all, nil
 }

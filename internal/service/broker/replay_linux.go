@@ -13,7 +13,7 @@ import (
 
 const (
 	// requestLabel holds a mark: the digests of an idempotency key and of its request, with a dash between.
-	requestLabel  = "kvitto.request"
+	requestLabel  = receipt.OwnLabel + "request"
 	idempotentFor = 24 * time.Hour
 	longestKey    = 255
 )

@@ -12,7 +12,7 @@ import (
 
 // ceilingLabel holds a digest of all but the limits of the ceiling that a sandbox was made
 // under, and of its uid. A fork gets its parent's policy, so that must still be today's.
-const ceilingLabel = "kvitto.ceiling"
+const ceilingLabel = receipt.OwnLabel + "ceiling"
 
 func (c *ceiling) digestFor(uid int) string { return shortDigest(c.grants, c.images, fmt.Sprint(uid)) }
 

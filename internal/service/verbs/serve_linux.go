@@ -40,12 +40,12 @@ SIGTERM ends the server and leaves its sandboxes for the next; SIGHUP reloads th
 		},
 		Define: func(flags *pflag.FlagSet) cli.Action {
 			var f ServeFlags
-			flags.StringVar(&f.Listen, "listen", "", "`ADDRESS`: unix:PATH or IP:PORT; the default is serve/api.sock in the state directory")
+			flags.StringVar(&f.Listen, "listen", "", "listen on `ADDRESS`, unix:PATH or IP:PORT; the default is serve/api.sock in the state directory")
 			flags.StringVar(&f.TLSCert, "tls-cert", "", "the certificate chain, as a PEM `FILE`; needed beyond loopback")
 			flags.StringVar(&f.TLSKey, "tls-key", "", "its private key, as a PEM `FILE`")
 			flags.StringVar(&f.UIDs, "uids", "", "give each agent a uid of its own from `FIRST-LAST`; the default is "+DefaultUIDs)
 			flags.BoolVar(&f.SharedUID, "shared-uid", false, "without root, accept that every agent's sandboxes run as you")
-			flags.StringArrayVar(&f.Quotas, "quota", nil, "`KEY=VALUE` for each agent: sandboxes, memory, snapshots, secrets, requests, rate, request_size or file_size")
+			flags.StringArrayVar(&f.Quotas, "quota", nil, "bound each agent by `KEY=VALUE`, for sandboxes, memory, snapshots, secrets, requests, rate, request_size or file_size")
 			flags.StringVar(&f.Grace, "grace", "30s", "at shutdown, let running commands go on for this `TIME`")
 			flags.StringVar(&f.TTL, "ttl", "1h", "the longest `TIME` that a sandbox lives")
 			flags.StringArrayVar(&f.Images, "offer-image", nil, "let a caller choose the OCI image `REF`")
