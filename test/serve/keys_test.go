@@ -18,6 +18,7 @@ import (
 func TestEveryRouteKeepsOutEveryOtherKey(t *testing.T) {
 	s := start(t)
 	owner, revoked, stranger := s.Agent("owner", "--scope=admin"), s.Agent("owner", "--scope=admin"), s.Agent("stranger")
+	admin := s.Agent("another-admin", "--scope=admin")
 	revoked.Do("GET /v1/self", nil).Is(200)
 	if out, code := s.Verb("apikey", "revoke", revoked.KeyID()); code != 0 {
 		t.Fatal(out)
@@ -42,6 +43,11 @@ func TestEveryRouteKeepsOutEveryOtherKey(t *testing.T) {
 		{"{handle}", "no_exec"}, {"{id}", "no_sandbox"}, {"{snapshot}", "no_snapshot"}, {"{name}", "no_secret"}, {"/keys", "forbidden"}, {"/metrics", "forbidden"},
 	}
 
+	// What another agent's admin key may do to the owner's things.
+	adminMay := []string{"destroySandbox", "getReceipt", "events", "getArchive", "gate", "listKeys", "createKey", "revokeKey", "metrics"}
+	stranger.Do("GET /v1/sandboxes/"+sealed, nil).Fails("no_sandbox")
+	stranger.Do("DELETE /v1/sandboxes/"+stranger.Create(nil)+"/execs/"+command.Handle, nil).Fails("no_exec")
+
 	operations := slices.Clone(served.Described().Operations)
 	slices.SortStableFunc(operations, func(a, b served.Operation) int { return destroys(a) - destroys(b) })
 	for _, op := range operations {
@@ -55,7 +61,12 @@ func TestEveryRouteKeepsOutEveryOtherKey(t *testing.T) {
 		}
 		answer := stranger.Do(route, body)
 		if i := slices.IndexFunc(codes, func(c [2]string) bool { return strings.Contains(op.Path, c[0]) }); !slices.Contains(ownThings, op.ID) {
-			answer.Fails(codes[i][1])
+			if i < 0 {
+				t.Fatalf("this test does not say what a stranger gets of %s", op.ID)
+			}
+			if answer.Fails(codes[i][1]); !slices.Contains(adminMay, op.ID) {
+				admin.Do(route, body).Fails(codes[i][1])
+			}
 		} else if answer.StatusCode >= 300 {
 			t.Errorf("%s: %d %s", route, answer.StatusCode, answer.Data)
 		} else if op.ID == "setSecret" {
