@@ -44,6 +44,8 @@ before() {
 		echo '// mine' >>src/main.c
 		;;
 	"sandboxes.md snap="*) id=$(kvitto sandbox create) ;;
+	"serve.md sudo kvitto serve"*) sudo() { exec env "$@"; } ;;
+	"serve.md id="*) await curl -f 127.0.0.1:7420/healthz ;;
 	*" kvitto secret set "*) exec <<<dummy ;;
 	"verify.md jq -r"*) cd "$(kvitto runs --json | jq -r '.[0].path')" ;;
 	"verify.md kvitto gc --hold"*) cd "$OLDPWD" ;;
