@@ -32,11 +32,11 @@ func oneRun(ctx context.Context) error {
 }
 
 func longLived(ctx context.Context) error {
-	s, err := sandbox.Create(ctx, sandbox.Options{TTL: time.Hour})
+	s, err := sandbox.Create(ctx, sandbox.Options{TTL: time.Hour, Tied: true})
 	if err != nil {
 		return err
 	}
-	defer s.Destroy(context.WithoutCancel(ctx))
+	defer s.Close() // ends a tied sandbox that is still there
 	if err := s.WriteFile(ctx, "main.py", strings.NewReader("print(6 * 7)"), 0); err != nil {
 		return err
 	}
@@ -45,7 +45,8 @@ func longLived(ctx context.Context) error {
 		return err
 	}
 	fmt.Println(result.ExitCode(), result.Coverage[receipt.Exec].Status)
-	return nil
+	_, err = s.Destroy(ctx) // seals the record
+	return err
 }
 
 func TestTheGoExamplesRun(t *testing.T) {

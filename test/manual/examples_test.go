@@ -82,7 +82,8 @@ func TestTheExamplesRun(t *testing.T) {
 				script += fmt.Sprintf("before %s %s\n%s\nafter $?\n", path.Base(name), quoted, collectors.Replace(command))
 			}
 			shell := exec.Command("/usr/bin/bash", h.Write(h.Dir+"/page.sh", script))
-			shell.Dir, shell.Env = h.Workspace, append(h.Env, "PATH="+filepath.Dir(rig.Kvitto)+":/usr/bin:/bin", "SCENE="+h.Dir)
+			h.Env = append(h.Env, "PATH="+filepath.Dir(rig.Kvitto)+":/usr/bin:/bin", "SCENE="+h.Dir)
+			shell.Dir, shell.Env = h.Workspace, h.Env
 			if out, err := shell.CombinedOutput(); err != nil {
 				t.Errorf("%v:\n%s", err, out)
 			}
