@@ -82,6 +82,7 @@ func TestMistakesAreToldAndTheServerGoesOn(t *testing.T) {
 	c.refused("exec", args{"sandbox": id, "command": "true", "timeout_seconds": 1e300}, "between 0 and 3600")
 	c.refused("exec", args{"sandbox": id, "command": strings.Repeat(":", 128<<10)}, "sandbox_write_file")
 	c.refused("exec", args{"sandbox": id, "command": "a\x00b"}, "^usage")
+	c.call("exec", args{"sandbox": id, "command": "true", "cwd": "missing"}, "^exit code 127: .*check that cwd")
 	c.refused("read_file", args{"sandbox": id, "path": "missing"}, "^no_file")
 	c.refused("read_file", args{"sandbox": id, "path": "f", "offset": -1}, "^usage")
 	c.call("destroy", args{"sandbox": id})
@@ -177,6 +178,11 @@ func TestSandboxesAreSealedWhenTheClientGoes(t *testing.T) {
 			c.sealed(id, fork)
 		})
 	}
+}
+
+func TestAPersonAtATerminalIsToldWhatItWaitsFor(t *testing.T) {
+	h := rig.New(t)
+	h.Terminal(h.Command("mcp")).See("waiting for an MCP client").Type("\x04")
 }
 
 func TestABadCommandLineIsRefusedAtTheStart(t *testing.T) {

@@ -46,6 +46,9 @@ func (t *tools) exec(ctx context.Context, in execArgs) (any, error) {
 	}
 	// What kvitto says comes first, so that nothing in the output can pass for it.
 	lines := []string{ending(result)}
+	if result.Outcome.Kind == receipt.ExecError && in.Cwd != "" {
+		lines[0] += "; check that cwd is a directory"
+	}
 	if err != nil {
 		lines = append(lines, t.explain(err))
 	}

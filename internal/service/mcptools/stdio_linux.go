@@ -3,8 +3,11 @@ package mcptools
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/term"
 
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -12,6 +15,9 @@ import (
 // ServeStdio serves one client on standard input and output, until it goes or ctx ends. Then
 // it destroys the client's sandboxes and removes its snapshots.
 func ServeStdio(ctx context.Context, local *Local) error {
+	if term.IsTerminal(int(os.Stdin.Fd())) {
+		fmt.Fprintln(os.Stderr, "kvitto: waiting for an MCP client on standard input; Ctrl-D ends it\nhint: have an agent start this: claude mcp add kvitto -- kvitto mcp")
+	}
 	t := tools{local, ctx, receipt.AsError}
 	err := t.server(nil).Run(ctx, &mcp.StdioTransport{})
 	if ctx.Err() != nil {

@@ -19,6 +19,7 @@ class Errors(Case):
         self.raises(NotFoundError, "no_sandbox", 404, self.client.get, f"{sandbox.id}/stats")
         self.raises(PolicyError, "ceiling", 403, self.client.create, allow_hosts=["example.invalid"])
         self.raises(UsageError, "usage", 400, sandbox.exec, [])
+        self.raises(UsageError, "usage", None, sandbox.exec, ["echo", "\udc80"])
         self.raises(LimitError, "too_large", 413, sandbox.write_file, "big", bytes(20 << 20))
 
     def test_bad_options_are_refused_before_any_request(self):
@@ -26,6 +27,7 @@ class Errors(Case):
         self.raises(AuthError, "unauthorized", None, Kvitto, api_key="a\r\nb: c")
         self.raises(UsageError, "usage", None, Kvitto, timeout_seconds=0)
         self.raises(UsageError, "usage", None, self.client.create, idempotency_key="a\nb")
+        self.raises(UsageError, "usage", None, Kvitto, "https://localhost", ca_file=f"{self.scratch()}/none")
         for url in ("", "unix:", "localhost:80", "https://me:pw@localhost", "https://[", "http://example.invalid"):
             self.raises(UsageError, "usage", None, Kvitto, url)
 

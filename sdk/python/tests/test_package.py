@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 from dataclasses import MISSING, fields
-from importlib.metadata import metadata, requires
+from importlib.metadata import distribution, requires
 from inspect import signature
 from pathlib import Path
 
@@ -17,7 +17,7 @@ SCHEMAS = json.loads(Path(os.environ["TEST_DESCRIPTION"]).read_text())["componen
 
 class Package(Case):
     def test_the_readmes_example(self):
-        (example,) = re.findall(r"^```python\n(.*?)^```", metadata("kvitto").get_payload(), re.M | re.S)
+        (example,) = re.findall(r"^```python\n(.*?)^```", distribution("kvitto").read_text("METADATA"), re.M | re.S)
         env = {name: value for name, value in os.environ.items() if name != "KVITTO_URL"}
         self.assertEqual(subprocess.check_output([sys.executable, "-c", example], env=env), b"0 42\n\n1\n2\n3\nTrue\n")
 

@@ -1,3 +1,6 @@
+/// <reference types="node" preserve="true" />
+/// <reference lib="esnext.disposable" preserve="true" />
+
 export { Kvitto, type RunOptions } from "./client.js";
 export { AuthError, KvittoError, LimitError, NotFoundError, PolicyError, SandboxEndedError, TransportError, UsageError } from "./errors.js";
 export type { CollectOptions, Command, Completed, ExecOptions, Output, Process, StartOptions } from "./process.js";

@@ -43,6 +43,14 @@ export function route(parts: TemplateStringsArray, ...values: string[]): string 
   return String.raw(parts, ...values.map(encodeURIComponent));
 }
 
+/** The server would read half a character as U+FFFD, and so run another command. */
+function exact(name: string, value: unknown): unknown {
+  if ([name, value].some((text) => typeof text === "string" && /\p{Surrogate}/u.test(text))) {
+    throw new UsageError({ code: "usage", message: "a string is not valid Unicode", hint: "give such bytes in a file or as stdin" });
+  }
+  return value;
+}
+
 function ownSocket(): string {
   const { KVITTO_HOME, XDG_STATE_HOME } = process.env;
   const state = KVITTO_HOME || join(XDG_STATE_HOME || join(homedir(), ".local/state"), "kvitto");
@@ -118,7 +126,7 @@ export class Transport {
 
   async #once(method: string, path: string, call: Call): Promise<http.IncomingMessage> {
     const query = Object.entries(call.query ?? {}).flatMap(([name, value]) => (value === undefined ? [] : `${name}=${encodeURIComponent(value)}`));
-    const body = call.json === undefined ? call.bytes : Buffer.from(JSON.stringify(call.json));
+    const body = call.json === undefined ? call.bytes : Buffer.from(JSON.stringify(call.json, exact));
     const headers = {
       authorization: `Bearer ${this.#key}`,
       ...(body && { "content-type": call.bytes ? "application/octet-stream" : "application/json", "content-length": body.length }),

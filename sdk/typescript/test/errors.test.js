@@ -19,6 +19,8 @@ test("a refusal has its class, code and status", async (t) => {
   await assert.rejects(client.create({ allow_hosts: ["example.invalid"] }), is(PolicyError, "ceiling", 403));
   await assert.rejects(client.create({ workspace: "/tmp" }), is(UsageError, "usage", 400));
   await assert.rejects(sandbox.exec([]), is(UsageError, "usage", 400));
+  await assert.rejects(sandbox.exec(["echo", "\udc80"]), is(UsageError, "usage"));
+  assert.equal((await sandbox.exec(["echo", "🧾"])).stdout, "🧾\n");
   await assert.rejects(sandbox.writeFile("big", Buffer.alloc(20 << 20)), is(LimitError, "too_large", 413));
 });
 

@@ -20,7 +20,8 @@ class ExecResult:
     """124 at the deadline, 126 and 127 as a shell gives them, 128 plus a signal, or the command's own."""
     reason: str | None
     """Why it was ended: "memory", "pids", "deadline", "cancelled" or "sandbox_ended"."""
-    outcome: Json = field(repr=False)
+    outcome: Json
+    """How it ended, with the `error` of one that could not start."""
     usage: Json = field(repr=False)
     coverage: dict[str, Json] = field(repr=False)
     """Of the sandbox so far, by class."""

@@ -39,6 +39,13 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def _exact_json(body: Mapping[str, Any]) -> bytes:
+    try:
+        return json.dumps(body, ensure_ascii=False).encode()
+    except UnicodeEncodeError as error:  # Escaped, it would reach the server as U+FFFD, and so run another command.
+        raise UsageError("usage", "a string is not valid Unicode", "give such bytes in a file or as stdin") from error
+
+
 def _parse(text: bytes) -> Any:
     try:
         return json.loads(text)
@@ -149,7 +156,10 @@ class Transport:
         if parts.scheme == "http" and not _is_loopback(parts.hostname):
             raise UsageError("usage", f"the key would travel to {parts.hostname} in the clear", "use https://")
         self._host, self._prefix = parts.hostname, parts.path.rstrip("/")
-        self._tls = ssl.create_default_context(cafile=ca_file) if parts.scheme == "https" else None
+        try:
+            self._tls = ssl.create_default_context(cafile=ca_file) if parts.scheme == "https" else None
+        except OSError as error:
+            raise UsageError("usage", f"cannot read {ca_file}: {error}", "ca_file takes certificates in PEM") from error
 
     def _connection(self, timeout: float | None) -> HTTPConnection:
         if self._socket:
@@ -175,7 +185,7 @@ class Transport:
             raise UsageError("usage", "an idempotency key or a traceparent must be printable ASCII")
         headers["Authorization"] = f"Bearer {self._key}"
         if isinstance(body, Mapping):
-            body, headers["Content-Type"] = json.dumps(body).encode(), "application/json"
+            body, headers["Content-Type"] = _exact_json(body), "application/json"
         elif body is not None:
             headers["Content-Type"] = "application/octet-stream"
         if query:
