@@ -15,8 +15,13 @@ func TestTheThreatModelNamesTestsThatExist(t *testing.T) {
 		t.Fatal(err)
 	}
 	quoted := regexp.MustCompile("(?:`([a-z/]+)` )?`((?:Test|Fuzz)\\w+)`")
+	announced := regexp.MustCompile("tests are in `([a-z/]+)`")
+	var section string
 	for line := range strings.Lines(string(page)) {
-		dir := "test/recorder"
+		if match := announced.FindStringSubmatch(line); match != nil {
+			section = match[1]
+		}
+		dir := section
 		for _, match := range quoted.FindAllStringSubmatch(line, -1) {
 			if match[1] != "" {
 				dir = match[1]
