@@ -26,7 +26,7 @@ func staged(file io.ReaderAt, size int64) string {
 		return ""
 	}
 	idSize := sha1.Size
-	if end := len(data) - sha256.Size; sha256.Sum256(data[:end]) == [sha256.Size]byte(data[end:]) {
+	if end := len(data) - sha256.Size; end >= header && sha256.Sum256(data[:end]) == [sha256.Size]byte(data[end:]) {
 		idSize = sha256.Size
 	}
 	version, digest, rest := binary.BigEndian.Uint32(data[4:]), sha256.New(), data[header:len(data)-idSize]
