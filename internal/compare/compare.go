@@ -157,7 +157,7 @@ func (c *Class) decide(onlyInB *effects) {
 		}
 		c.OnlyInB = append(c.OnlyInB, d)
 	}
-	if len(c.OnlyInB) == 0 && c.B.whole() {
+	if len(c.OnlyInB) == 0 && c.A.verified && c.B.whole() {
 		c.Answer = NothingNew
 	}
 	slices.SortFunc(c.OnlyInB, func(x, y Difference) int {
