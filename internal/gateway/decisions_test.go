@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
 
@@ -94,5 +95,19 @@ func TestASecretIsNoHeadersNameAndNoStatus(t *testing.T) {
 	r.Header.Set("X-Echo", value)
 	if err := newMasks(spellings(value)).response(r); err != nil || strings.Contains(strings.ToLower(fmt.Sprint(r.Status, r.Header)), value) {
 		t.Errorf("%s %v: %v", r.Status, r.Header, err)
+	}
+}
+
+func TestACutMethodOrPathIsMarked(t *testing.T) {
+	s := &session{g: judging(t, "", ""), flow: &flow{host: "a.test"}}
+	var told *receipt.Event
+	s.g.log.tell = func(e *receipt.Event) { told = e }
+	long := strings.Repeat("A", 5000)
+	for _, c := range [][2]string{{"GET", "/"}, {long, "/"}, {"GET", "/" + long}} {
+		x := &exchange{session: s, in: &http.Request{Method: c[0], Host: "a.test", URL: &url.URL{Path: c[1]}}, err: refusal(wrongRequest)}
+		x.journal(time.Now())
+		if cut := told.Method != c[0] || told.Path != c[1]; told.Truncated != cut {
+			t.Errorf("%.40s %.40s: truncated is %t", told.Method, told.Path, told.Truncated)
+		}
 	}
 }

@@ -80,7 +80,7 @@ func (g *Gateway) record(f *flow, op string, carry func() error) {
 	if op == "accept" { // the command is the server
 		e.Sent, e.Received = e.Received, e.Sent
 	}
-	claim(e, f.claimed)
+	e.Claimed = fit(e, f.claimed, longestClaim)
 	g.log.write(e, f.origin)
 }
 
@@ -99,10 +99,13 @@ func (f *flow) event(op string, began time.Time, err error) *receipt.Event {
 
 func (f *flow) dialled(conn net.Conn) { f.peer.Store(new(addressOf(conn.RemoteAddr()).String())) }
 
-// claim notes a name that the client sent in place of the allowed one.
-func claim(e *receipt.Event, name string) {
-	const longest = 300
-	e.Claimed, e.Truncated = name[:min(len(name), longest)], e.Truncated || len(name) > longest
+// longestClaim bounds a name that the client sent in place of the allowed one.
+const longestClaim = 300
+
+// fit returns as much of a client's text as an event may hold, and marks the event if that is not all.
+func fit(e *receipt.Event, text string, longest int) string {
+	e.Truncated = e.Truncated || len(text) > longest
+	return text[:min(len(text), longest)]
 }
 
 func outcome(op string, began time.Time, err error) *receipt.Event {

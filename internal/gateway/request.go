@@ -229,14 +229,14 @@ func (x *exchange) journal(began time.Time) {
 	if broken != nil && x.err == nil {
 		x.err = failure{"ECONNABORTED", io.ErrUnexpectedEOF}
 	}
-	e, path := x.event("request", began, x.err), x.in.URL.EscapedPath()
+	e := x.event("request", began, x.err)
 	if e.Denied == "" {
 		e.Rule = x.rule
 	}
-	e.Method, e.Path, e.Truncated = x.in.Method[:min(len(x.in.Method), longestMethod)], path[:min(len(path), longestPath)], len(path) > longestPath
+	e.Method, e.Path = fit(e, x.in.Method, longestMethod), fit(e, x.in.URL.EscapedPath(), longestPath)
 	e.Protocol, e.Status, e.Sent, e.Received = x.protocol, x.status, new(int(x.sent.Load())), new(int(x.received.Load()))
 	if name, ok := hostOf(x.in.Host, x.to.Port()); !ok || !strings.EqualFold(strings.Trim(name, "[]."), x.host) {
-		claim(e, x.in.Host)
+		e.Claimed = fit(e, x.in.Host, longestClaim)
 	}
 	for _, s := range x.swapped {
 		e.Secrets = append(e.Secrets, s.name)
