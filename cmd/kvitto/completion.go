@@ -95,7 +95,7 @@ func values(verb, name string) (a completion.Answer) {
 			a.Words = append(a.Words, completion.Word{Text: "none"})
 		}
 	case "--network":
-		a = completion.OneOf(profiles.NoNetwork, profiles.HostNetwork)
+		a = completion.OneOf(profiles.NoNetwork, profiles.Gateway, profiles.HostNetwork)
 	case "--on-overflow":
 		a = completion.OneOf(profiles.Pause, profiles.Drop)
 	case "--limit":

@@ -43,6 +43,7 @@ var typed = [][2]string{
 	{"kvitto help keyg", "kvitto help keygen"},
 	{"kvitto run --on-ov", "kvitto run --on-overflow"},
 	{"kvitto run --network h", "kvitto run --network host"},
+	{"kvitto run --network g", "kvitto run --network gateway"},
 	{"kvitto run --network=h", "kvitto run --network=host"},
 	{"kvitto run --env A=b --limit me", "kvitto run --env A=b --limit memory="},
 	{"kvitto run --profile too", "kvitto run --profile tool"},
