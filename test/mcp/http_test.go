@@ -184,6 +184,7 @@ func TestAMalformedRequestIsRefusedAsOnOtherRoutes(t *testing.T) {
 	key := served.Start(rig.New(t)).Agent("a")
 	const ping = `{"jsonrpc":"2.0","id":1,"method":"ping"}`
 	for _, body := range []string{
+		`{"jsonrpc":"2.0","id":1,"method":"ping","method":"ping"}`, `{"jsonrpc":"2.0","id":"\ud800","method":"ping"}`,
 		"", "{", "{}", ping + ping, `{"jsonrpc":"2.0","id":1,"result":{}}`, `{"jsonrpc":"2.0","id":1,"method":"no/such"}`,
 		`{"jsonrpc":"2.0","id":"` + "\xff" + `","method":"ping"}`, `{"jsonrpc":"2.0","method":"tools/call","params":{"name":"sandbox_create"}}`,
 	} {

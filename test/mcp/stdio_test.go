@@ -3,7 +3,11 @@
 package mcp
 
 import (
+	"bufio"
 	"context"
+	"errors"
+	"fmt"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -87,6 +91,29 @@ func TestMistakesAreToldAndTheServerGoesOn(t *testing.T) {
 	c.refused("read_file", args{"sandbox": id, "path": "f", "offset": -1}, "^usage")
 	c.call("destroy", args{"sandbox": id})
 	c.sh(c.fork(snapshot), "true", "^exit code 0")
+}
+
+func TestALineThatIsNoMessageIsAnsweredAndEndsNothing(t *testing.T) {
+	const ping = `{"jsonrpc":"2.0","id":7,"method":"ping"`
+	lines := [][2]string{
+		{"oops", `-32700.*"id":null`}, {"\uFEFF" + ping + "}", "byte order mark"}, {"[" + ping + "}]", "-32600"}, {`{"id":"a"}`, `-32600.*"id":"a"`},
+		{ping + `,"params":{"a":"\ud800"}}`, `half of a character.*"id":7`}, {ping + `,"params":{"a":"` + "\xff" + `"}}`, `UTF-8.*"id":7`},
+		{ping + `,"params":{"a":"` + strings.Repeat("a", 16<<20) + `"}}`, "longer than 16 MiB"}, {"\n" + ping + "} \r", `"id":7,"result"`},
+	}
+	h := rig.New(t)
+	cmd := h.Command("mcp")
+	in, err := cmd.StdinPipe()
+	h.Must(err)
+	out, err := cmd.StdoutPipe()
+	h.Must(err)
+	h.Must(cmd.Start())
+	answers := bufio.NewScanner(out)
+	for _, line := range lines {
+		if fmt.Fprintln(in, line[0]); !answers.Scan() || !regexp.MustCompile(line[1]).Match(answers.Bytes()) {
+			t.Errorf("%.80q is answered with %q", line[0], answers.Text())
+		}
+	}
+	h.Must(errors.Join(in.Close(), cmd.Wait()))
 }
 
 func TestAModelReachesNothingBeyondTheCommandLine(t *testing.T) {

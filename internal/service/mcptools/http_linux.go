@@ -10,11 +10,11 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/kvitto/kvitto/internal/service/strictjson"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -100,9 +100,10 @@ func readMessage(from io.Reader) ([]byte, *jsonrpc.Request, error) {
 	}
 	message, err := jsonrpc.DecodeMessage(body)
 	request, ok := message.(*jsonrpc.Request)
-	// The decoder would put U+FFFD in place of other bytes, and so run another command.
-	if err != nil || !ok || !utf8.Valid(body) || !json.Valid(body) {
-		return nil, nil, malformed("the body is not one JSON-RPC request in UTF-8")
+	if err != nil || !ok {
+		return nil, nil, malformed("the body is not one JSON-RPC request")
+	} else if err := strictjson.Check(body); err != nil {
+		return nil, nil, malformed(err.Error())
 	}
 	return body, request, nil
 }

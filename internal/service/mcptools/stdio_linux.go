@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -19,7 +20,10 @@ func ServeStdio(ctx context.Context, local *Local) error {
 		fmt.Fprintln(os.Stderr, "kvitto: waiting for an MCP client on standard input; Ctrl-D ends it\nhint: have an agent start this: claude mcp add kvitto -- kvitto mcp")
 	}
 	t := tools{local, ctx, receipt.AsError}
-	err := t.server(nil).Run(ctx, &mcp.StdioTransport{})
+	out := &sharedOutput{to: os.Stdout}
+	in, passed := io.Pipe()
+	go func() { passed.CloseWithError(screen(os.Stdin, passed, out)) }()
+	err := t.server(nil).Run(ctx, &mcp.IOTransport{Reader: in, Writer: out, MaxLineLength: -1})
 	if ctx.Err() != nil {
 		err = nil
 	} else if err != nil {
