@@ -36,6 +36,8 @@ func TestBadRequestsAreRefusedAndChangeNothing(t *testing.T) {
 		{create, object{"observe": []string{"none"}}, "usage"}, {create, object{"allow_hosts": []string{"http://x/"}}, "usage"},
 		{create, object{"image": "/etc"}, "ceiling"},
 		{create, strings.Repeat(" ", 8193), "too_large"}, {create, chunked(8193), "too_large"},
+		{exec, `{"argv": ["true"], "argv": ["touch", "made"]}`, "usage"}, {exec, `{"ARGV": ["touch", "made"]}`, "usage"},
+		{exec, `{"argv": ["touch", "made\ud800"]}`, "usage"}, {exec, `{"argv": ["touch", null, "made"]}`, "usage"},
 		{exec, nil, "usage"}, {exec, object{"argv": []string{""}}, "usage"}, {exec, object{"argv": "touch made"}, "usage"},
 		{exec, script("touch made\x00"), "usage"}, {exec, script("touch made", "stdin", "not base64"), "usage"},
 		{exec, script("touch made", "timeout_seconds", -1), "usage"}, {exec, script("touch made", "env", object{"": "x"}), "usage"},

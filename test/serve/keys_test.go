@@ -3,12 +3,16 @@
 package serve
 
 import (
+	"bufio"
+	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kvitto/kvitto/test/internal/served"
 )
@@ -140,6 +144,30 @@ func TestRevokingAKeyEndsItsCommandsAndNotItsAgentsSandbox(t *testing.T) {
 	admin.Do("POST /v1/keys", object{"agent": "spiffe://example.org/a"}).Is(201).Into(&made)
 	equal(t, "what the next key runs", s.With(made.Token).Sh(id, "echo still"), "still\n")
 	s.With(made.Token).Do("GET /v1/keys", nil).Fails("forbidden")
+}
+
+func TestASlowClientDoesNotOutlastItsKey(t *testing.T) {
+	s := start(t)
+	admin, old := s.Agent("ops", "--scope=admin"), s.Agent("a", "--scope=admin")
+	unread := old.Exec(old.Create(nil), script("yes"))
+	conn, err := s.Dial()
+	s.Must(err)
+	defer conn.Close()
+	const body = `{"agent": "spiffe://example.org/late", "scope": "admin"}`
+	fmt.Fprintf(conn, "POST /v1/keys HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n", old.Token, len(body))
+	answers := bufio.NewReader(conn)
+	status := func() int {
+		s.Must(conn.SetReadDeadline(time.Now().Add(30 * time.Second)))
+		answer, err := http.ReadResponse(answers, nil)
+		s.Must(err)
+		return answer.StatusCode
+	}
+	equal(t, "the status once the key is admitted", status(), 100)
+	admin.Do("DELETE /v1/keys/"+old.KeyID(), nil).Is(204)
+	equal(t, "the status while the body is awaited", status(), 401)
+	s.Eventually("the stream that nobody reads is ended", func() bool {
+		return slices.ContainsFunc(s.Entries("request"), func(e map[string]any) bool { return e["operation"] == "exec" && e["sandbox"] == unread.Sandbox })
+	})
 }
 
 func TestAnAdminAuditsAndDestroysButActsInNoOnesName(t *testing.T) {

@@ -93,7 +93,9 @@ func TestASandboxThatEndsByItselfLeavesItsRecordAndItsQuota(t *testing.T) {
 	})
 	equal(t, "the gauge", metric(c, "kvitto_sandboxes"), 0)
 	for id, phase := range map[string]receipt.Phase{expired: receipt.Settled, crashed: receipt.Abandoned} {
-		c.Do("POST /v1/sandboxes/"+id+"/execs", script("true")).Fails("sandbox_ended")
+		why := c.Do("POST /v1/sandboxes/"+id+"/execs", script("true")).Fails("sandbox_ended")
+		equal(t, "whether it is said to have expired", strings.Contains(why.Message, "expired"), id == expired)
+		equal(t, "the hint", why.Hint, "its record is at /v1/records/"+id)
 		equal(t, "its phase", c.Destroy(id).Phase, phase)
 	}
 	last := c.Create(nil)

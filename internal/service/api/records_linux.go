@@ -59,6 +59,7 @@ func getArchive(c *call) error {
 		return err
 	}
 	defer f.Close()
+	defer context.AfterFunc(c.ctx, func() { f.Close() })() // which ends the copy
 	c.answersWith("application/zip")
 	c.Header().Set("Content-Disposition", `attachment; filename="`+export.ArchiveName(&receipt.Receipt{ID: c.id()})+`"`)
 	_, err = io.Copy(c, f)

@@ -105,11 +105,9 @@ func (s *Server) handler(r route) http.Handler {
 		ctx, cancel := context.WithCancelCause(request.Context())
 		defer cancel(nil)
 		c := &call{ResponseWriter: w, server: s, request: request, control: http.NewResponseController(w), ctx: ctx}
-		// Also for a body that no handler reads, and that the HTTP server then skips.
-		if request.ContentLength != 0 {
-			_ = c.control.SetReadDeadline(time.Now().Add(readPatience))
-		}
-		_ = c.control.SetWriteDeadline(time.Time{}) // that of the connection's last request
+		c.waiting = newPatience(c.control, request.ContentLength != 0)
+		defer c.waiting.release()
+		defer context.AfterFunc(ctx, c.waiting.end)()
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
 		began := time.Now()
@@ -148,7 +146,7 @@ func (s *Server) carryOut(c *call, r route, cancel context.CancelCauseFunc) (key
 		return key, err
 	}
 	go s.cancelIfRevoked(c.ctx, token, cancel)
-	c.agent, c.request = agent, c.request.WithContext(agent.Into(c.ctx))
+	c.agent, c.request = agent, c.request.WithContext(c.ctx)
 	return key, r.handle(c)
 }
 
@@ -180,7 +178,9 @@ func (c *call) refuse(err error) {
 	case "rate_limited":
 		c.Header().Set("Retry-After", "1")
 	}
-	c.Header().Del("Content-Length")
+	if c.Header().Del("Content-Length"); c.ctx.Err() != nil {
+		c.Header().Set("Connection", "close") // a read of it may have been cut
+	}
 	_ = c.reply(statuses[e.Code], map[string]any{"error": e}) // there is no one else to tell
 	if errors.Is(context.Cause(c.ctx), context.Canceled) {
 		c.status = clientGone

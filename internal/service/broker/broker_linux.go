@@ -117,19 +117,6 @@ func (b *Broker) Admit(key apikeys.Key, traceparent string, steers bool) (a *Age
 	return &Agent{Key: key, broker: b, tenant: t, traceparent: traceparent}, done, nil
 }
 
-type contextKey struct{}
-
-// Into returns a context from which [From] gets the agent.
-func (a *Agent) Into(ctx context.Context) context.Context {
-	return context.WithValue(ctx, contextKey{}, a)
-}
-
-// From returns the agent of a request that was admitted, or nil.
-func From(ctx context.Context) *Agent {
-	a, _ := ctx.Value(contextKey{}).(*Agent)
-	return a
-}
-
 // alone calls f while no other request of the agent's adds to what a quota counts.
 func (a *Agent) alone(ctx context.Context, f func() error) error {
 	select {

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 	"slices"
@@ -51,16 +52,24 @@ func (a *Agent) with(id string, r reach, f func(*sandbox.Sandbox) error) error {
 	if err != nil {
 		if _, unknown := a.record(id, r); unknown != nil {
 			return unknown
-		} else if code := receipt.AsError(err).Code; code != "no_sandbox" && code != "sandbox_ended" {
-			return err
+		} else if receipt.AsError(err).Code == "no_sandbox" { // it was refused, and has only a record
+			err = receipt.Errorf("sandbox_ended", "the sandbox %s has ended", id)
 		}
-		return receipt.Errorf("sandbox_ended", "the sandbox %s has ended", id).WithHint("its record is at /v1/records/%s", id)
+		return pointToRecord(id, err)
 	}
 	defer s.Close()
 	if info := s.Info(); info.ID != id || !a.owns(info.Agent, info.Labels, r) {
 		return noSandbox()
 	}
-	return f(s)
+	return pointToRecord(id, f(s))
+}
+
+// pointToRecord replaces the hint for a sandbox that has ended, which needs a shell on the host.
+func pointToRecord(id string, err error) error {
+	if e, ours := errors.AsType[*receipt.Error](err); ours && e.Code == "sandbox_ended" {
+		return receipt.Errorf(e.Code, "%s", e.Message).WithHint("its record is at /v1/records/%s", id)
+	}
+	return err
 }
 
 // Info describes a living sandbox.
