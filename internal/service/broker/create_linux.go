@@ -54,7 +54,8 @@ func (a *Agent) create(ctx context.Context, spec Spec, tied bool) (Made, *sandbo
 			return nil, err
 		}
 		config.Guest.UID = uid
-		config.Agent, config.Labels, config.Trace = a.Key.Agent, append(labels, ceilingLabel+"="+a.broker.ceiling.digestFor(uid)), a.trace(a.broker.Spans)
+		labels = append(labels, ceilingLabel+"="+a.broker.ceiling.digestFor(uid))
+		config.Agent, config.Labels, config.Trace = a.Key.Agent, labels, a.trace(a.broker.Spans)
 		return sandbox.Create(ctx, sandbox.Options{Config: config, TTL: ttl, Tied: tied, Deliver: true, Program: a.broker.Keeper})
 	})
 }

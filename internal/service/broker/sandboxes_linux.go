@@ -156,12 +156,12 @@ func (a *Agent) Destroy(ctx context.Context, id string) (*receipt.Record, error)
 // awaitRecord returns the record of a sandbox that has ended, once it is closed.
 func (a *Agent) awaitRecord(ctx context.Context, id string) (*receipt.Record, error) {
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		record, err := a.Record(id)
-		if err != nil || record.Receipt.Phase != receipt.Running {
+		switch record, err := a.Record(id); {
+		case err != nil || record.Receipt.Phase != receipt.Running:
 			return record, err
-		} else if ctx.Err() != nil {
+		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
-		} else if time.Now().After(deadline) {
+		case time.Now().After(deadline):
 			return nil, notSealed(id)
 		}
 	}

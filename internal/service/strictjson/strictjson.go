@@ -99,11 +99,12 @@ func members(d *json.Decoder, t reflect.Type) error {
 		}
 		name, _ := token.(string)
 		member := known[name]
-		if seen[name] {
+		switch {
+		case seen[name]:
 			return fmt.Errorf("%.50q is given twice", name)
-		} else if known == nil {
+		case known == nil:
 			member = element(t)
-		} else if member == nil {
+		case member == nil:
 			return fmt.Errorf("there is no field %.50q among %s", name, slices.Sorted(maps.Keys(known)))
 		}
 		seen[name] = true
