@@ -165,7 +165,7 @@ func TestEachAgentHasAHostUIDOfItsOwnForGood(t *testing.T) {
 
 func TestWithoutRootTheServerSaysWhatItCannotGive(t *testing.T) {
 	h := rig.As(t, rig.Unprivileged)
-	if out, code := h.Verb("serve"); code != 2 || !strings.Contains(out, "--shared-uid") {
+	if out, code := tryToServe(h); code != 2 || !strings.Contains(out, "--shared-uid") {
 		t.Errorf("exit code %d: %s", code, out)
 	}
 	s := served.Start(h, "--profile=go")

@@ -3,6 +3,7 @@
 package serve
 
 import (
+	"bufio"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -62,6 +63,21 @@ func TestTLSIsServedAndReloaded(t *testing.T) {
 	trusting(trust).Do("GET /healthz", nil).Is(200)
 }
 
+// tryToServe returns what a server says and its exit code. One that starts is killed.
+func tryToServe(h *rig.Host, flags ...string) (out string, code int) {
+	cmd := h.Command(append([]string{"serve"}, flags...)...)
+	log, err := cmd.StderrPipe()
+	h.Must(err)
+	h.Must(cmd.Start())
+	for lines := bufio.NewScanner(log); lines.Scan(); {
+		if out += lines.Text() + "\n"; strings.Contains(lines.Text(), `"listening"`) {
+			h.Must(cmd.Process.Kill())
+		}
+	}
+	_ = cmd.Wait() // the code tells
+	return out, cmd.ProcessState.ExitCode()
+}
+
 func TestAServerThatWouldBeUnsafeDoesNotStart(t *testing.T) {
 	h := rig.New(t)
 	h.Write("open.toml", "[net]\nmode = 'host'")
@@ -69,7 +85,7 @@ func TestAServerThatWouldBeUnsafeDoesNotStart(t *testing.T) {
 	h.Write("precious", "text")
 	refused := func(want string, flags ...string) {
 		t.Helper()
-		if out, code := h.Verb(append([]string{"serve"}, flags...)...); code != 2 || !strings.Contains(out, want) || !strings.Contains(out, "hint: ") {
+		if out, code := tryToServe(h, flags...); code != 2 || !strings.Contains(out, want) || !strings.Contains(out, "hint: ") {
 			t.Errorf("%v: exit code %d: %s", flags, code, out)
 		}
 	}
