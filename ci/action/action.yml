@@ -21,7 +21,7 @@ inputs:
     description: Report broken rules without failing.
     default: "false"
   kvitto:
-    description: A kvitto binary. Without it, one is built from this action's source with Go.
+    description: A kvitto binary, with kvitto-service beside it for images and spans. Without it, both are built from this action's source with Go.
     default: ""
   artifact-name:
     description: The name under which the record is uploaded, or empty for no upload.
