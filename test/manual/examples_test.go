@@ -102,7 +102,11 @@ func TestTheOtherExamplesNameWhatExists(t *testing.T) {
 			if target := regexp.MustCompile(`^(?:sudo )?make ([a-z-]+)`).FindStringSubmatch(command); target != nil && !strings.Contains(makefile, "\n"+target[1]+":") {
 				t.Errorf("%s: there is no target for: %s", name, command)
 			}
-			for _, match := range verb.FindAllStringSubmatch(uncommented(command), -1) {
+			own := uncommented(command)
+			if strings.HasPrefix(own, "claude mcp add ") { // up to "--", kvitto is only a name
+				_, own, _ = strings.Cut(own, " -- ")
+			}
+			for _, match := range verb.FindAllStringSubmatch(own, -1) {
 				help, code := h.Verb(append(strings.Fields(match[1]), "--help")...)
 				flags, _, _ := strings.Cut(match[2], " -- ")
 				for _, flag := range regexp.MustCompile(` --?[a-z-]+`).FindAllString(flags, -1) {
