@@ -22,6 +22,17 @@ class Errors(Case):
         self.raises(UsageError, "usage", None, sandbox.exec, ["echo", "\udc80"])
         self.raises(LimitError, "too_large", 413, sandbox.write_file, "big", bytes(20 << 20))
 
+    def test_an_argument_that_would_be_misread_changes_nothing(self):
+        sandbox = self.sandbox()
+        sandbox.write_file("f", "old")
+        for data in (None, {"a": 1}, "\ud800"):
+            self.raises(UsageError, "usage", None, sandbox.write_file, "f", data)
+        self.raises(UsageError, "usage", None, sandbox.read_file, "\ud800")
+        self.raises(UsageError, "usage", None, sandbox.exec, "rm f", timeout_seconds=float("nan"))
+        self.raises(UsageError, "usage", None, sandbox.exec, ["rm", "f", b"g"])
+        self.raises(UsageError, "usage", 400, sandbox.exec, ["rm", "f", None])
+        self.assertEqual(Kvitto(timeout_seconds=float("inf")).get(sandbox.id).read_file("f"), b"old")
+
     def test_bad_options_are_refused_before_any_request(self):
         self.raises(AuthError, "unauthorized", None, Kvitto, api_key="")
         self.raises(AuthError, "unauthorized", None, Kvitto, api_key="a\r\nb: c")

@@ -89,6 +89,17 @@ class Sandboxes(Case):
             self.assertEqual(process.collect().stdout, "over\n")
             process.cancel()
 
+    def test_more_input_is_written_than_one_request_takes(self):
+        with self.sandbox().start("wc -c", stdin_open=True) as process:
+            process.write(bytes(3_000_000))
+            process.end()
+            self.assertEqual(process.collect().stdout, "3000000\n")
+
+    def test_paths_are_taken_as_python_spells_them(self):
+        sandbox = self.sandbox()
+        sandbox.write_file("dir/\udcff", "text")
+        self.assertEqual(sandbox.exec(["ls", Path(".")], cwd=Path("dir")).stdout_bytes, b"\xff\n")
+
     def test_a_terminal_is_resized_and_a_signal_arrives(self):
         script = "trap 'stty size' WINCH; trap 'exit 7' USR1; stty size; while :; do sleep 0.05; done"
         with self.sandbox().start(script, terminal=(10, 20), stdin_open=True) as process:

@@ -1,6 +1,6 @@
 import { type Failure, fromServer, NotFoundError, TransportError } from "./errors.js";
 import type { Reply } from "./reply.js";
-import { type CallOptions, route, type Transport } from "./transport.js";
+import { type CallOptions, route, toBytes, type Transport } from "./transport.js";
 import type { ExecResult, Receipt, TerminalSize } from "./types.js";
 
 /** A string is a script for `sh -c`. No shell reads an array. */
@@ -42,6 +42,9 @@ export interface Completed extends ExecResult {
   truncated: boolean;
 }
 
+/** How much input goes in one request, whose size the server limits. */
+const piece = 256 << 10;
+
 type Exit = { type: "exit"; result: ExecResult; receipt?: Receipt };
 type Frame =
   | { type: "start"; sandbox: string; handle: string }
@@ -56,7 +59,7 @@ export function execSpec(command: Command, options: StartOptions): object {
 }
 
 export function base64(data: string | Uint8Array): string {
-  return Buffer.from(data).toString("base64");
+  return toBytes(data).toString("base64");
 }
 
 /** A running command. Iterate over it for its output: the command waits while that is not read, also after a `break`. */
@@ -140,7 +143,10 @@ export class Process implements AsyncIterable<Output>, AsyncDisposable {
 
   /** Gives input to a command that has `stdin_open`. It resolves when that is taken, so go on reading meanwhile. */
   async write(data: string | Uint8Array): Promise<void> {
-    await this.#transport.bytes("POST", `${this.#path}/stdin`, { bytes: Buffer.from(data), patient: true });
+    const whole = Buffer.from(toBytes(data)); // a copy, since the caller may go on using its own
+    for (let at = 0; at < whole.length; at += piece) {
+      await this.#transport.bytes("POST", `${this.#path}/stdin`, { bytes: whole.subarray(at, at + piece), patient: true });
+    }
   }
 
   /** Ends the input. */

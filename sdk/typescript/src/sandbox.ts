@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 
 import { type CollectOptions, type Command, type Completed, type ExecOptions, execSpec, Process, type StartOptions } from "./process.js";
 import { SandboxRecord } from "./record.js";
-import { type CallOptions, route, type Transport } from "./transport.js";
+import { type CallOptions, route, toBytes, type Transport } from "./transport.js";
 import type { ForkSpec, Receipt, SandboxInfo, Snapshot, Stats } from "./types.js";
 
 export interface CreateOptions extends CallOptions {
@@ -58,7 +58,7 @@ export class Sandbox implements AsyncDisposable {
   /** Writes a file and makes its directories. Without `mode`, a new one gets 0o644. */
   async writeFile(path: string, data: string | Uint8Array, { mode, ...options }: CallOptions & { mode?: number } = {}): Promise<void> {
     const query = { path, mode: mode?.toString(8).padStart(3, "0") };
-    await this.#transport.bytes("PUT", `${this.#path}/files`, { ...options, query, bytes: typeof data === "string" ? Buffer.from(data) : data });
+    await this.#transport.bytes("PUT", `${this.#path}/files`, { ...options, query, bytes: toBytes(data) });
   }
 
   stats(options: CallOptions = {}): Promise<Stats> {

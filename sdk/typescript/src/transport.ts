@@ -40,15 +40,27 @@ export interface Call extends CallOptions {
 
 /** A tag for templates, which keeps each value to one segment of a path. */
 export function route(parts: TemplateStringsArray, ...values: string[]): string {
-  return String.raw(parts, ...values.map(encodeURIComponent));
+  return String.raw(parts, ...values.map(quoted));
 }
 
-/** The server would read half a character as U+FFFD, and so run another command. */
-function exact(name: string, value: unknown): unknown {
+/** Refuses what would be sent as something else: half a character as U+FFFD, and NaN as null, which is no timeout at all. */
+function exact<T>(name: string, value: T): T {
   if ([name, value].some((text) => typeof text === "string" && /\p{Surrogate}/u.test(text))) {
-    throw new UsageError({ code: "usage", message: "a string is not valid Unicode", hint: "give such bytes in a file or as stdin" });
+    throw new UsageError({ code: "usage", message: "a string is not valid Unicode", hint: "give bytes, in a file or as stdin" });
   }
+  if (typeof value === "number" && !Number.isFinite(value)) throw new UsageError({ code: "usage", message: `${name} cannot be ${value}` });
   return value;
+}
+
+function quoted(value: string | number | boolean): string {
+  return encodeURIComponent(exact("a parameter", value));
+}
+
+export function toBytes(data: string | Uint8Array): Buffer {
+  if (typeof data === "string") return Buffer.from(exact("data", data));
+  // A value that is missing would empty a file.
+  if (!ArrayBuffer.isView(data)) throw new UsageError({ code: "usage", message: "data must be a string or a Uint8Array" });
+  return Buffer.from(data.buffer, data.byteOffset, data.byteLength);
 }
 
 function ownSocket(): string {
@@ -125,7 +137,7 @@ export class Transport {
   }
 
   async #once(method: string, path: string, call: Call): Promise<http.IncomingMessage> {
-    const query = Object.entries(call.query ?? {}).flatMap(([name, value]) => (value === undefined ? [] : `${name}=${encodeURIComponent(value)}`));
+    const query = Object.entries(call.query ?? {}).flatMap(([name, value]) => (value === undefined ? [] : `${name}=${quoted(value)}`));
     const body = call.json === undefined ? call.bytes : Buffer.from(JSON.stringify(call.json, exact));
     const headers = {
       authorization: `Bearer ${this.#key}`,

@@ -24,6 +24,16 @@ test("a refusal has its class, code and status", async (t) => {
   await assert.rejects(sandbox.writeFile("big", Buffer.alloc(20 << 20)), is(LimitError, "too_large", 413));
 });
 
+test("an argument that would be misread changes nothing", async (t) => {
+  const sandbox = await newSandbox(t);
+  await sandbox.writeFile("f", "old");
+  for (const data of [undefined, { a: 1 }, "\ud800"]) await assert.rejects(sandbox.writeFile("f", data), is(UsageError, "usage"));
+  await assert.rejects(sandbox.readFile("\ud800"), is(UsageError, "usage"));
+  await assert.rejects(sandbox.exec("rm f", { timeout_seconds: NaN }), is(UsageError, "usage"));
+  await assert.rejects(sandbox.exec(["rm", "f", undefined]), is(UsageError, "usage", 400));
+  assert.equal((await sandbox.readFile("f")).toString(), "old");
+});
+
 test("bad options are refused before any request", () => {
   assert.throws(() => new Kvitto({ api_key: "" }), is(AuthError, "unauthorized"));
   assert.throws(() => new Kvitto({ api_key: "a\r\nb: c" }), is(AuthError, "unauthorized"));

@@ -91,6 +91,13 @@ test("output streams while the command waits for input", async (t) => {
   await process.cancel();
 });
 
+test("more input is written than one request takes", async (t) => {
+  const process = await (await newSandbox(t)).start("wc -c", { stdin_open: true });
+  await process.write(new Uint8Array(3_000_000));
+  await process.end();
+  assert.equal((await process.collect()).stdout, "3000000\n");
+});
+
 test("a terminal is resized, and a signal arrives", async (t) => {
   const sandbox = await newSandbox(t);
   const script = "trap 'stty size' WINCH; trap 'exit 7' USR1; stty size; while :; do sleep 0.05; done";

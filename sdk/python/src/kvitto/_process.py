@@ -12,6 +12,8 @@ Command = str | Sequence[str]
 """A string is a script for `sh -c`. No shell reads a list."""
 
 MAX_OUTPUT = 16 << 20
+_PIECE = 256 << 10
+"""How much input goes in one request, whose size the server limits."""
 
 
 class Output(NamedTuple):
@@ -89,7 +91,9 @@ class Process:
 
         If the command answers at length before it has read it all, write from another thread.
         """
-        self._transport.send("POST", f"{self._path}/stdin", to_bytes(data), patient=True).read()
+        whole = to_bytes(data)
+        for at in range(0, len(whole), _PIECE):
+            self._transport.send("POST", f"{self._path}/stdin", whole[at : at + _PIECE], patient=True).read()
 
     def end(self) -> None:
         """Ends the input."""

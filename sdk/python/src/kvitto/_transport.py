@@ -9,14 +9,26 @@ from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection, IncompleteRead
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlsplit
 
 from ._errors import AuthError, KvittoError, TransportError, UsageError, from_server
 
 
+def _exact(text: str, errors: str = "strict") -> bytes:
+    try:
+        return text.encode(errors=errors)
+    except UnicodeEncodeError as error:
+        raise UsageError("usage", "a string is not valid Unicode", "give bytes, in a file or as stdin") from error
+
+
+def _quoted(value: object) -> str:
+    """A file's name may hold any bytes, spelt as `os.fsdecode` does."""
+    return quote(_exact("true" if value is True else str(value), "surrogateescape"), safe="")
+
+
 def route(template: str, *values: str) -> str:
     """Fills in a path, and keeps each value to one segment of it."""
-    return template.format(*(quote(value, safe="") for value in values))
+    return template.format(*map(_quoted, values))
 
 
 def given(**values: object) -> dict[str, Any]:
@@ -24,7 +36,9 @@ def given(**values: object) -> dict[str, Any]:
 
 
 def to_bytes(data: str | bytes) -> bytes:
-    return data.encode() if isinstance(data, str) else data
+    if not isinstance(data, str | bytes | bytearray | memoryview):  # None would empty a file.
+        raise UsageError("usage", f"data must be str or bytes, and not {type(data).__name__}")
+    return _exact(data) if isinstance(data, str) else bytes(data)
 
 
 def _own_socket() -> str:
@@ -41,9 +55,9 @@ def _is_loopback(host: str) -> bool:
 
 def _exact_json(body: Mapping[str, Any]) -> bytes:
     try:
-        return json.dumps(body, ensure_ascii=False).encode()
-    except UnicodeEncodeError as error:  # Escaped, it would reach the server as U+FFFD, and so run another command.
-        raise UsageError("usage", "a string is not valid Unicode", "give such bytes in a file or as stdin") from error
+        return _exact(json.dumps(body, ensure_ascii=False, allow_nan=False, default=os.fspath))
+    except (TypeError, ValueError) as error:
+        raise UsageError("usage", f"an argument cannot be sent: {error}") from error
 
 
 def _parse(text: bytes) -> Any:
@@ -132,7 +146,7 @@ class Transport:
     def __init__(self, url: str | None, key: str | None, ca_file: str | None, timeout: float, retries: int) -> None:
         self._url = (os.environ.get("KVITTO_URL") or _own_socket()) if url is None else url
         self._key = (os.environ.get("KVITTO_API_KEY", "") if key is None else key).strip()
-        self._timeout = timeout
+        self._timeout = min(timeout, 2**31 / 1000 - 1)  # A socket takes no longer one.
         self._retries = retries
         if not timeout > 0:
             raise UsageError("usage", "timeout_seconds must be above 0")
@@ -189,7 +203,7 @@ class Transport:
         elif body is not None:
             headers["Content-Type"] = "application/octet-stream"
         if query:
-            path += "?" + urlencode({name: "true" if value is True else value for name, value in query.items()})
+            path += "?" + "&".join(f"{name}={_quoted(value)}" for name, value in query.items())
         repeatable = method != "POST" or idempotency_key is not None
         attempt = 0
         while True:
