@@ -25,7 +25,7 @@ import (
 
 func serve(f *served.ServeFlags) error {
 	grace, err := durationFlag("grace", f.Grace)
-	if err != nil {
+	if err != nil && f.Grace != "0" && f.Grace != "0s" {
 		return err
 	}
 	config, err := brokerConfig(f)

@@ -3,9 +3,11 @@
 package serve
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -13,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/kvitto/kvitto/internal/testenv"
+	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/test/internal/rig"
 	"github.com/kvitto/kvitto/test/internal/served"
 	"github.com/kvitto/kvitto/test/internal/world"
@@ -35,6 +38,15 @@ func TestACallerCanOnlyLowerLimits(t *testing.T) {
 		}
 	}
 	equal(t, "the limits", fmt.Sprint(applied), "map[disk:1MiB journal:4GiB memory:256MiB pids:100 wall:1h]")
+}
+
+func TestACallerAddsToTheOperatorsClassesAndDropsNone(t *testing.T) {
+	c := start(t, "--require=fs.write").Agent("a")
+	id := c.Create(object{"require": []string{"fs.read"}})
+	var policy struct{ Observe struct{ Require []string } }
+	c.Must(json.Unmarshal([]byte(c.Read(c.State+"/runs/"+id+"/"+receipt.PolicyFile)), &policy))
+	slices.Sort(policy.Observe.Require)
+	equal(t, "what is required", fmt.Sprint(policy.Observe.Require), "[fs.read fs.write]")
 }
 
 func TestHostsAndSecretsAreTheCeilingsAndTheAgentsOwn(t *testing.T) {
@@ -115,7 +127,15 @@ func TestRequestsAreLimitedInRateAndNumber(t *testing.T) {
 	s.Eventually("the creation is over", func() bool { return strings.Contains(s.Log(), "createSandbox") })
 	e := c.Exec(id, script("cat", "stdin_open", true))
 	c.Do("GET /v1/self", nil).Fails("quota")
-	c.Do("POST "+e.Path()+"/stdin?close=true", "still").Is(204)
+	// Steering has room of its own, which one request whose body does not come fills.
+	conn, err := s.Dial()
+	s.Must(err)
+	fmt.Fprintf(conn, "POST %s/stdin HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer %s\r\nExpect: 100-continue\r\nContent-Length: 1\r\n\r\n", e.Path(), c.Token)
+	_, err = conn.Read(make([]byte, 1))
+	s.Must(err)
+	c.Do("POST "+e.Path()+"/stdin", "").Fails("quota")
+	conn.Close()
+	s.Eventually("there is room again", func() bool { return c.Do("POST "+e.Path()+"/stdin?close=true", "still").StatusCode == 204 })
 	equal(t, "its output", e.Exits(0).Stdout, "still")
 
 	s.Stop(syscall.SIGTERM)

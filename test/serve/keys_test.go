@@ -51,6 +51,7 @@ func TestEveryRouteKeepsOutEveryOtherKey(t *testing.T) {
 	adminMay := []string{"destroySandbox", "getReceipt", "events", "getArchive", "gate", "listKeys", "createKey", "revokeKey", "metrics"}
 	stranger.Do("GET /v1/sandboxes/"+sealed, nil).Fails("no_sandbox")
 	stranger.Do("DELETE /v1/sandboxes/"+stranger.Create(nil)+"/execs/"+command.Handle, nil).Fails("no_exec")
+	owner.Do("DELETE /v1/sandboxes/"+sealed+"/execs/"+command.Handle, nil).Fails("no_exec")
 
 	operations := slices.Clone(served.Described().Operations)
 	slices.SortStableFunc(operations, func(a, b served.Operation) int { return destroys(a) - destroys(b) })

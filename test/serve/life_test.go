@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/test/internal/rig"
+	"github.com/kvitto/kvitto/test/internal/served"
 )
 
 func TestSandboxesOutliveAKilledServerAndItsCommandsDoNot(t *testing.T) {
@@ -40,7 +42,12 @@ func TestShutdownWaitsForCommandsAndTakesNoNewOnes(t *testing.T) {
 	c := s.Agent("a")
 	id, nap := c.Create(nil), uniqueNap()
 	brief, endless := c.Exec(id, script("cat", "stdin_open", true)), c.Exec(id, script("echo up; exec sleep "+nap)).See("up")
+	follower, err := c.Open("GET /v1/records/"+id+"/events?follow=true", nil)
+	s.Must(err)
 	s.Must(s.Cmd.Process.Signal(syscall.SIGTERM))
+	if follower.Is(200).Read() == nil {
+		t.Error("a journal that was cut looks whole")
+	}
 	s.Eventually("it drains", func() bool { return len(s.Entries("draining")) == 1 })
 	c.Do("GET /healthz", nil).Fails("shutting_down")
 	c.Do("POST /v1/sandboxes", nil).Fails("shutting_down")
@@ -52,7 +59,7 @@ func TestShutdownWaitsForCommandsAndTakesNoNewOnes(t *testing.T) {
 	equal(t, "what is left", processes(nap), 0)
 	equal(t, "whether the socket is left", s.Exists(strings.TrimPrefix(s.URL, "unix:")), false)
 
-	s.Restart("--grace=50ms")
+	s.Restart("--grace=0s")
 	endless = c.Exec(id, script("sleep 600"))
 	s.Stop(syscall.SIGTERM)
 	endless.EndsWith("shutting_down")
@@ -79,6 +86,27 @@ func TestAnIdempotencyKeyMakesOneSandbox(t *testing.T) {
 	c.Destroy(ids[0])
 	c.Do("POST /v1/sandboxes", spec).Fails("sandbox_ended")
 	c.Do("POST /v1/sandboxes", nil).Fails("idempotency_conflict")
+	s.Agent("c").Sending("Idempotency-Key", "one").Create(spec)
+}
+
+func TestAFullDiskIsTheOperatorsToKnow(t *testing.T) {
+	h := rig.AsRoot(t)
+	h.Mount("tmpfs", h.Mkdir(h.State), "tmpfs", 0, "size=2m,mode=700")
+	s := served.Start(h, "--listen=127.0.0.1:0") // a socket there would be seen by this thread alone
+	c := s.Agent("a")
+	id := c.Create(nil)
+	c.Sh(id, "echo old > file; head -c 3000000 /dev/urandom > big")
+	answer := c.Do("PUT /v1/sandboxes/"+id+"/files?path=file", strings.Repeat("x", 3<<20))
+	if answer.Fails("internal"); strings.Contains(string(answer.Data), s.State) {
+		t.Errorf("the client is told %s", answer.Data)
+	}
+	c.Do("POST /v1/sandboxes/"+id+"/snapshots", nil).Fails("refused")
+	s.Eventually("the log tells of both", func() bool { return strings.Count(s.Log(), "no space left") == 2 })
+	equal(t, "the file", c.Sh(id, "cat file"), "old\n")
+	c.Destroy(id)
+	if out, code := s.Verb("gate", id); code != 0 {
+		t.Error(out)
+	}
 }
 
 func TestASandboxThatEndsByItselfLeavesItsRecordAndItsQuota(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"encoding/pem"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -103,6 +104,9 @@ func TestAServerThatWouldBeUnsafeDoesNotStart(t *testing.T) {
 
 	s := served.Start(h)
 	s.Agent("a").Create(nil)
+	socket, err := os.Stat(strings.TrimPrefix(s.URL, "unix:"))
+	s.Must(err)
+	equal(t, "the socket's mode", socket.Mode().Perm(), 0o660)
 	refused("another server", "--listen=127.0.0.1:0")
 	s.Stop(syscall.SIGTERM)
 	refused("lies outside", "--uids=1800000000-1800000009")

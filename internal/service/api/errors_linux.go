@@ -48,7 +48,7 @@ func public(ctx context.Context, err error) *receipt.Error {
 	if name, found := renamed[code]; found {
 		code = name
 	}
-	if _, known := statuses[code]; !known {
+	if _, known := statuses[code]; !known || code == "internal" {
 		return receipt.Errorf("internal", "the server failed").WithHint("its log tells the operator why")
 	}
 	return &receipt.Error{Code: code, Message: e.Message, Hint: e.Hint, Retry: code == "rate_limited" || code == "shutting_down" || code == "quota"}

@@ -64,5 +64,6 @@ func (q Quotas) admit(quota string, total int64, hint string) error {
 
 // TooLarge is the error for a body that is past one of the sizes.
 func (q Quotas) TooLarge(quota string) error {
-	return receipt.Errorf("too_large", "the body is larger than the quota %s, which is %s", quota, units.Size(q[quota])).WithHint("send it in parts")
+	return receipt.Errorf("too_large", "the body is larger than the quota %s, which is %s", quota, units.Size(q[quota])).
+		WithHint("write large data to files of at most %s each", units.Size(q[QuotaFileSize]))
 }

@@ -41,8 +41,11 @@ func (a *Agent) Snapshot(ctx context.Context, id string) (taken *sandbox.Snapsho
 			if err == nil {
 				err = a.broker.Quotas.admit(QuotaSnapshots, int64(len(all)+1), "remove one first")
 			}
-			if err == nil {
-				taken, err = s.Snapshot(ctx)
+			if err != nil {
+				return err
+			}
+			if taken, err = s.Snapshot(ctx); err != nil && receipt.AsError(err).Code == "no_space" {
+				return a.refusal(ctx, err) // the disk that is full is the server's
 			}
 			return err
 		})
