@@ -140,3 +140,12 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+// The fork or exec that was missed may have been the one that shared a table or added a filter.
+func TestAMissedProcessMayHaveDoneAnything(t *testing.T) {
+	_, finish := newObserver(t, &staged{skipped: []probes.Hook{probes.HookFork}})
+	spots := finish()[receipt.FSWrite].BlindTo
+	if !slices.Contains(spots, receipt.DescriptorRace) || !slices.Contains(spots, receipt.OwnSeccompFilter) {
+		t.Errorf("fs.write is blind only to %v", spots)
+	}
+}

@@ -63,6 +63,8 @@ func TestACheckpointMustFitASealedRecord(t *testing.T) {
 			c.Files[receipt.StdoutFile] = c.Files[receipt.ExecsFile]
 			delete(c.Files, receipt.ExecsFile)
 		}},
+		{"does not bind", func(c *receipt.Checkpoint, _ *receipt.Receipt) { c.Files[receipt.StdoutFile] = receipt.File{} }},
+		{"does not bind", func(c *receipt.Checkpoint, _ *receipt.Receipt) { c.Files[receipt.JournalFile] = receipt.File{} }},
 		{"at the checkpoint", func(c *receipt.Checkpoint, _ *receipt.Receipt) {
 			c.Files[receipt.ExecsFile] = receipt.File{SHA256: c.Files[receipt.ExecsFile].SHA256, Size: 1 << 20}
 		}},

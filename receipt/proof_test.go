@@ -57,6 +57,9 @@ func TestProofOfABadRecord(t *testing.T) {
 			t.Errorf("got %+v, want %s", v, want)
 		}
 	}
+	if _, err := receipt.ReadProof(bytes.NewReader(bytes.Replace(data, []byte("kvitto.proof/1"), []byte("kvitto.proof/2"), 1))); err == nil {
+		t.Error("a proof of a later schema was read")
+	}
 	appendTo(t, record.Path, receipt.JournalFile, "\n")
 	if _, err := record.Prove(0); err == nil || receipt.AsError(err).Code != string(receipt.Tampered) {
 		t.Errorf("a tampered record gives %v", err)

@@ -71,6 +71,9 @@ func TestFailedWriteUsesUpNoNumber(t *testing.T) {
 	if err := d.Writer.Sign(d.Receipt, key.Signer); err == nil {
 		t.Fatal("the record was signed")
 	}
+	if chain := rt.Open(t, d.Dir).Receipt.Chain; chain != nil {
+		t.Errorf("the unsigned receipt claims the place %+v", chain)
+	}
 	if got := rt.Good(t, key).Receipt.Chain.Sequence; got != 1 {
 		t.Errorf("the next receipt is number %d", got)
 	}
@@ -92,5 +95,15 @@ func TestSignerTakesOnlyP256(t *testing.T) {
 	rt.Must(t, err)
 	if _, err := receipt.NewSigner(key, t.TempDir()); err == nil {
 		t.Error("a P-384 key was taken")
+	}
+}
+
+func TestAChainWhoseHeadIsCutIsNotContinued(t *testing.T) {
+	key := rt.NewKey(t)
+	for _, head := range []string{"abc 7 " + sha(nil), sha(nil)[:16] + " 7 abc"} {
+		putFile(t, key.Chains, bundle.KeyID(key.Trusted[0])+".chain", []byte(head))
+		if _, err := receipt.NewSigner(key.Private, key.Chains); err == nil || !strings.Contains(err.Error(), "is damaged") {
+			t.Errorf("%q: %v", head, err)
+		}
 	}
 }

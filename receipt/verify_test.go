@@ -3,7 +3,9 @@ package receipt_test
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
@@ -230,12 +232,18 @@ func TestSignedLies(t *testing.T) {
 		})},
 		{"names no gap", netLedger(func(c *receipt.Coverage) { c.Status = receipt.Partial })},
 		{"it has counts", netLedger(func(c *receipt.Coverage) { c.Status = receipt.Unavailable })},
+		{"it has counts", netLedger(func(c *receipt.Coverage) { *c = receipt.Coverage{Status: receipt.Unavailable, Seen: n(0)} })},
 		{`"net", was observed`, netLedger(func(c *receipt.Coverage) { *c = receipt.Coverage{Status: receipt.Off} })},
 		{"nothing about the class egress", func(r *receipt.Receipt) { delete(r.Coverage, receipt.Egress) }},
 		{"was not settled", func(r *receipt.Receipt) { r.Phase = receipt.Abandoned }},
 		{"has 4 lines", func(r *receipt.Receipt) { r.Journal.Events = n(5) }},
 		{"the root", func(r *receipt.Receipt) { r.Journal.Root = new(sha(nil)) }},
 		{"does not bind its journal", func(r *receipt.Receipt) { delete(r.Files, receipt.JournalFile) }},
+		{"does not bind its journal", func(r *receipt.Receipt) { r.Journal.Events = nil }},
+		{"does not bind its journal", func(r *receipt.Receipt) { r.Journal.Root = nil }},
+		{"bytes, and the receipt says", func(r *receipt.Receipt) {
+			r.Files[receipt.PolicyFile] = receipt.File{SHA256: r.Policy.SHA256, Size: 1 << 20}
+		}},
 		{"policy is not", func(r *receipt.Receipt) { r.Policy.SHA256 = sha(nil) }},
 		{"do not go together", func(r *receipt.Receipt) { r.Files[receipt.ArtifactsFile] = receipt.File{} }},
 	} {
@@ -283,4 +291,29 @@ func TestSignedJournals(t *testing.T) {
 		d.Receipt.Files[receipt.JournalFile] = receipt.File{SHA256: sha(journal), Size: int64(len(journal))}
 		wantVerdict(t, d.Sign(key).Path, key, c.want, c.because)
 	}
+}
+
+func TestASignedReceiptMustHaveItsPlaceInAChain(t *testing.T) {
+	key := rt.NewKey(t)
+	record := rt.Good(t, key)
+	record.Receipt.Chain = nil
+	content, err := record.Receipt.Marshal()
+	rt.Must(t, err)
+	signature, err := bundle.Sign(key.Private, "urn:kvitto:receipt:v1", content, bundle.Subject{Name: receipt.ReceiptFile, Digest: bundle.Digest{SHA256: sha(content)}})
+	rt.Must(t, err)
+	putFile(t, record.Path, receipt.ReceiptFile, content)
+	putFile(t, record.Path, receipt.SignatureFile, signature)
+	wantVerdict(t, record.Path, key, receipt.Tampered, "name different keys")
+}
+
+func TestOnlyAnInTotoStatementIsRead(t *testing.T) {
+	key := rt.NewKey(t)
+	dir := rt.Good(t, key).Path
+	signature := fileOf(t, dir, receipt.SignatureFile)
+	var b struct{ DSSEEnvelope struct{ Payload []byte } }
+	rt.Must(t, json.Unmarshal(signature, &b))
+	spell := func(payload []byte) []byte { return base64.StdEncoding.AppendEncode(nil, payload) }
+	other := bytes.Replace(b.DSSEEnvelope.Payload, []byte(bundle.StatementType), []byte("urn:other"), 1)
+	putFile(t, dir, receipt.SignatureFile, bytes.Replace(signature, spell(b.DSSEEnvelope.Payload), spell(other), 1))
+	wantVerdict(t, dir, key, receipt.Tampered, "not an in-toto statement")
 }

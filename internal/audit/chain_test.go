@@ -25,6 +25,7 @@ func TestChains(t *testing.T) {
 		{[]Result{a, c, e}, "hole 2-2, hole 4-4", 0, 1},
 		{[]Result{a, e}, "hole 2-4", 0, 1},
 		{[]Result{a, {Verdict: receipt.Tampered}, c}, "hole 2-2", 1, 1},
+		{[]Result{a, {Verdict: receipt.Unreadable}}, "", 2, 2},
 		{[]Result{a, b, link(2, "z", "a")}, "fork 2-2", 1, 1},
 		{[]Result{a, b, link(2, "z", "b")}, "fork 2-2", 1, 1},
 		{[]Result{a, link(2, "b", "z")}, "fork 1-2", 1, 1},

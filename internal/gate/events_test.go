@@ -26,7 +26,10 @@ func TestEvents(t *testing.T) {
 		},
 		"exec.allow = ['/usr/bin/*', 'build.sh']": {
 			pass: []event{exec(event{Path: "/usr/bin/dash", Script: "./build.sh", Cwd: rt.Workspace})},
-			fail: []event{exec(event{Path: "/tmp/build.sh"}), exec(event{Path: "/usr/bin/dash", Script: "/tmp/x"})},
+			fail: []event{
+				exec(event{Path: "/tmp/build.sh"}), exec(event{Path: "/usr/bin/dash", Script: "/tmp/x"}),
+				exec(event{Path: "/usr/bin/dash", Script: "/build.sh", Cwd: rt.Workspace}),
+			},
 		},
 		"write.allow = ['dist/', '/tmp/**']": {
 			pass: []event{
@@ -42,7 +45,7 @@ func TestEvents(t *testing.T) {
 				write("rename", event{Path: "/tmp/a", To: ws + "a"}), write("link", event{Path: ws + "a", To: "/tmp/a"}),
 				write("rename", event{Path: "/tmp/a"}), write("unlink", event{Path: "/dev/null"}), write("chmod", event{}),
 				write("open", event{Path: "/tmp/a", Named: ws + "a"}), write("open", event{Object: "pipe", Path: ws + "a"}),
-				write("open", event{Path: ws + "a", Result: "unknown"}),
+				write("open", event{Path: ws + "a", Result: "unknown"}), write("link", event{Path: "/tmp/a", To: ws + "a"}),
 			},
 		},
 		"write.deny = ['**/.git/hooks/**', '.env']": {

@@ -151,6 +151,8 @@ func TestWaivers(t *testing.T) {
 	wantFailures(t, key, waive("containment = 'host_network'", ""), open, "")
 	wantFailures(t, key, waive("containment = 'host_network'", "2025-12-31"), open, "containment")
 	wantFailures(t, key, waive(ring, ""), open, "containment")
+	unconfined := rt.Good(t, key, func(r *receipt.Receipt) { r.Containment = receipt.Unconfined })
+	wantFailures(t, key, waive("containment = 'host_network'", ""), unconfined, "containment")
 }
 
 func TestForkFailsEvenWithWarnOnly(t *testing.T) {
@@ -162,4 +164,20 @@ func TestForkFailsEvenWithWarnOnly(t *testing.T) {
 	if report := g.Judge(runs, receipt.Open); report.Passed || report.ExitCode() != 1 || report.Records[1].remarks()[0].Rule != "chain" {
 		t.Errorf("got %+v", report)
 	}
+}
+
+func TestARecordThatDoesNotVerifyFailsEvenWithWarnOnly(t *testing.T) {
+	g := newGate(t, rt.NewKey(t), "")
+	g.WarnOnly = true
+	for run, want := range map[string]int{rt.Good(t, rt.NewKey(t)).Path: 1, t.TempDir(): 2} {
+		if report := g.Judge([]string{run}, receipt.Open); report.ExitCode() != want {
+			t.Errorf("the code is %d, want %d: %+v", report.ExitCode(), want, report)
+		}
+	}
+}
+
+func TestARefusedRunFailsForItsPhase(t *testing.T) {
+	key := rt.NewKey(t)
+	record := rt.Start(t, "", rt.Observed()...).Refuse().Sign(key)
+	wantFailures(t, key, "", record, "phase containment tree_empty require.exec require.fs.write require.net")
 }

@@ -38,6 +38,7 @@ func TestGatewayRuns(t *testing.T) {
 				"a forward": {sc.Tunnel("localhost", 80, "127.0.0.1")}, "a new op": edit(tunnel, func(e *event) { e.Op = "listen" }),
 				"a published port": edit(sc.Tunnel("localhost", 80, "127.0.0.1"), func(e *event) { e.Op = "accept" }),
 				"a cut name":       edit(tunnel, func(e *event) { e.Truncated = true }),
+				"a cut step":       append(edit(sc.Enter(api, 443, 1), func(e *event) { e.Truncated = true }), visit...),
 			},
 		},
 		"net.allow = ['*.example.com:443', 'localhost:80']": {
@@ -53,6 +54,9 @@ func TestGatewayRuns(t *testing.T) {
 			fail: runs{
 				"another address": sc.Visit(api, 443, 1, "192.0.2.1"), "a wildcard": slices.Concat(wild, visit), "a proxy": proxied,
 				"no answer": unanswered, "a lookup alone": {sc.Lookup(api)}, "a request elsewhere": {get, tunnel},
+				"a failed lookup":         append(edit(sc.Lookup(api), func(e *event) { e.Error = "EAI_AGAIN" }), visit...),
+				"a lookup under no rule":  append(edit(sc.Lookup(api), func(e *event) { e.Rule = "" }), visit...),
+				"a step past the gateway": append(edit(sc.Enter(api, 443, 1), func(e *event) { e.Peer = "127.0.0.1:443" }), visit...),
 			},
 		},
 		"net.allow = ['198.18.0.0/15']":  {fail: runs{"a visit": visit}},
@@ -68,7 +72,10 @@ func TestGatewayRuns(t *testing.T) {
 		"net.deny = ['10.0.0.9']": {fail: runs{"the proxy itself": {sc.Tunnel("192.0.2.1", 3128, "10.0.0.9")}}},
 		"net.deny = ['10.1.0.0/16']": {
 			pass: runs{"another address": sc.Visit(api, 443, 1, "192.0.2.1")},
-			fail: runs{"a visit": visit, "a proxy": proxied, "no answer": unanswered, "private": {sc.Refused(sc.Lookup(api), "net.private_address")}},
+			fail: runs{
+				"a visit": visit, "a proxy": proxied, "no answer": unanswered, "private": {sc.Refused(sc.Lookup(api), "net.private_address")},
+				"a named proxy": edit(tunnel, func(e *event) { e.Peer = "proxy.example.net:3128" }),
+			},
 		},
 		"denials.ignore = ['/sys/**', '*.example.org:443']": {
 			pass: runs{"a visit": visit, "a host": {sc.Refused(sc.Lookup(evil), no), sc.Refused(sc.Enter(evil, 443, 1), no), sc.Refused(sc.Request("GET", evil, "/"), no)}},

@@ -1,10 +1,12 @@
 package gate
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	rt "github.com/kvitto/kvitto/internal/recordtest"
+	"github.com/kvitto/kvitto/internal/route"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -48,6 +50,7 @@ func TestARuleThatRestsOnTheUsersWordFailsUnlessAccepted(t *testing.T) {
 		"commit = '" + rt.Commit + "'":     "commit",
 		"require = ['fs.deny']":            "denials",
 		"[write]\nallow = ['dist/**']":     "workspace",
+		"[write]\ndeny = ['src/**']":       "workspace",
 		"[net]\nallow = []":                "egress",
 	} {
 		if got := judgeWitnessed(t, "witnessed = true\n"+rule, true, witnessed, gateway); strings.Contains(got, "only reported: "+fact) != (fact != "") {
@@ -66,6 +69,18 @@ func TestARuleThatRestsOnTheUsersWordFailsUnlessAccepted(t *testing.T) {
 	for _, rules := range []string{"reported = ['commit']", "witnessed = true\nreported = ['comit']"} {
 		if _, err := Parse("rules.toml", []byte(rules)); err == nil {
 			t.Errorf("%q is accepted", rules)
+		}
+	}
+}
+
+// Only the gateway, which is the user's, can tell which host a connection was to.
+func TestRulesOnPeersRestOnTheGateway(t *testing.T) {
+	for mode, want := range map[string]bool{"gateway": true, "none": false} {
+		network := route.Of(&receipt.Receipt{Applied: receipt.Applied{Network: &receipt.Network{Mode: mode}}})
+		for _, rule := range []string{"net", "denials"} {
+			if facts := new(Rules).restsOn(rule, network); slices.Contains(facts, receipt.EgressFact) != want {
+				t.Errorf("with the network %s, %s rests on %v", mode, rule, facts)
+			}
 		}
 	}
 }

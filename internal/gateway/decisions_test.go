@@ -66,6 +66,7 @@ func TestOnlyPlainQueriesAreLookedUp(t *testing.T) {
 		{dnsmessage.Header{}, dnsmessage.ClassINET, true, dnsmessage.RCodeServerFailure},
 		{dnsmessage.Header{}, dnsmessage.ClassCHAOS, false, dnsmessage.RCodeFormatError},
 		{dnsmessage.Header{Response: true}, dnsmessage.ClassINET, false, dnsmessage.RCodeFormatError},
+		{dnsmessage.Header{OpCode: 5}, dnsmessage.ClassINET, false, dnsmessage.RCodeFormatError},
 	} {
 		m := dnsmessage.Message{Header: c.header, Questions: []dnsmessage.Question{{Name: dnsmessage.MustNewName("a.test."), Type: dnsmessage.TypeA, Class: c.class}}}
 		query, err := m.Pack()
@@ -109,5 +110,20 @@ func TestACutMethodOrPathIsMarked(t *testing.T) {
 		if cut := told.Method != c[0] || told.Path != c[1]; told.Truncated != cut {
 			t.Errorf("%.40s %.40s: truncated is %t", told.Method, told.Path, told.Truncated)
 		}
+	}
+}
+
+// A secret cannot be found in what is compressed.
+func TestNoKindOfCompressionIsAskedFor(t *testing.T) {
+	h := http.Header{"Accept-Encoding": {"br"}, "Sec-Websocket-Extensions": {"permessage-deflate"}, "Grpc-Accept-Encoding": {"gzip"}}
+	if askForPlain(h); len(h) != 1 || h.Get("Accept-Encoding") != "identity" {
+		t.Errorf("the request has %v", h)
+	}
+}
+
+func TestAnAnswerThatCannotBeSearchedIsNotPassedOn(t *testing.T) {
+	r := &http.Response{Request: new(http.Request), Header: http.Header{"Content-Encoding": {"br"}}, ContentLength: -1, Body: http.NoBody}
+	if newMasks(spellings("dummy-tok3n-4f9a")).response(r) == nil {
+		t.Error("it was passed on")
 	}
 }

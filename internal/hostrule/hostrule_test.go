@@ -13,7 +13,7 @@ func TestSpellings(t *testing.T) {
 
 		"": "", ":80": "", "a:0": "", "a:65536": "", "a:": "", "https://a": "", "a/b": "", "a..b": "", "a b": "", "*a": "", "a.*": "", "*.": "", "*.*.a": "",
 		"::1": "", "[a]": "", "[fe80::1%eth0]": "", "127.1": "", "0x7f000001": "", "*.0.0.1": "", "\u212aa.test": "", "å.test": "",
-		strings.Repeat("a", 64): "", strings.Repeat("a.", 5000) + "a": "",
+		"::1:80": "", "*.192.0.2.1": "", strings.Repeat("a", 64): "", strings.Repeat("a.", 5000) + "a": "",
 	} {
 		if rule, err := Parse(text); (err != nil) != (want == "") || err == nil && rule.String() != want {
 			t.Errorf("%.80q is %v, %v; want %q", text, rule, err, want)

@@ -62,3 +62,10 @@ func FuzzNothingActiveIsLeft(f *testing.F) {
 		}
 	})
 }
+
+// A lone 0x9b starts a control sequence on a terminal that does not use UTF-8.
+func TestJSONHasNoStrayBytes(t *testing.T) {
+	if got := string(JSON([]byte("\"\x9b\""))); got != `"\ufffd"` {
+		t.Errorf("got %q", got)
+	}
+}

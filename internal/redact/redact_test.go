@@ -152,3 +152,14 @@ func FuzzTokenNeverSurvives(f *testing.F) {
 		}
 	})
 }
+
+// A mark is longer than some of what it stands for, and the next rule would search the result.
+func TestANameThatRedactionWouldInflateIsOneMark(t *testing.T) {
+	for name, r := range map[string]*Redactor{
+		"a value": New([]string{"aaaaaaaa"}, nil), "a pattern": New(nil, []*regexp.Regexp{regexp.MustCompile("aaaaaaaa")}),
+	} {
+		if got := r.Name(strings.Repeat("aaaaaaaa", mostGrowth/2+1)); got != Mark {
+			t.Errorf("%s made %d bytes of it", name, len(got))
+		}
+	}
+}

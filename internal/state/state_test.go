@@ -121,6 +121,17 @@ func TestSweep(t *testing.T) {
 	}
 }
 
+func TestKeysThatAreNamedAreTheOnlyOnesTrusted(t *testing.T) {
+	dirs, other := state.Dirs{State: t.TempDir()}, state.Dirs{State: t.TempDir()}
+	_, _, err := dirs.Key("")
+	rt.Must(t, err)
+	named, file, err := other.Key("")
+	rt.Must(t, err)
+	if trusted, err := dirs.Trusted([]string{strings.TrimSuffix(file, ".key") + ".pub"}); err != nil || len(trusted) != 1 || !named.PublicKey.Equal(trusted[0]) {
+		t.Errorf("%d keys are trusted: %v", len(trusted), err)
+	}
+}
+
 func TestFirstRunsAgreeOnOneKey(t *testing.T) {
 	dirs := state.Dirs{State: filepath.Join(t.TempDir(), "new")}
 	if trusted, err := dirs.Trusted(nil); trusted != nil || err != nil || exists(dirs.State) {

@@ -4,6 +4,7 @@ package kernel
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -81,6 +82,23 @@ func TestAnInputFileIsNotTakenForAnotherOfItsName(t *testing.T) {
 	}
 }
 
+// Each tmpfs numbers its inodes from the start.
+func TestAnInputFileIsNotTakenForItsLikeOnAnotherFilesystem(t *testing.T) {
+	h := rig.As(t, rig.Unprivileged)
+	dir := h.Mkdir(h.Dir + "/in")
+	h.Mount("scratch", dir, "tmpfs", 0, "")
+	input, err := os.Open(h.Write(dir+"/f", "given"))
+	h.Must(err)
+	defer input.Close()
+	h.Must(unix.Mount("scratch", dir, "tmpfs", 0, ""))
+	defer unix.Unmount(dir, unix.MNT_DETACH) //nolint:errcheck // It goes with the namespace too.
+	h.Write(input.Name(), "another")
+	r := h.Prepare("cat")
+	if r.Cmd.Stdin = input; r.Start().Wait().OK().Stdout != "given" {
+		t.Errorf("the command read %q", r.Stdout)
+	}
+}
+
 func TestWhatSudoSaysIsChecked(t *testing.T) {
 	h := rig.As(t, rig.Sudo)
 	roots := h.Dir + "/roots"
@@ -101,4 +119,32 @@ func TestAReviewDoesNotLiftNoexec(t *testing.T) {
 	h := rig.As(t, rig.Sudo)
 	h.Mount("scratch", h.Workspace, "tmpfs", unix.MS_NOEXEC, fmt.Sprint("mode=755,uid=", h.UID))
 	h.Run("--review", h.Write("tool", "#!/bin/sh\n")).Exits(126)
+}
+
+// A worktree's directory names the .git of its owner, which cannot be another file beside that.
+func TestAPointerEarnsOnlyAWorktreeThatPointsBack(t *testing.T) {
+	h := rig.New(t)
+	repo := h.Dir + "/repo"
+	h.Mkdir(repo + "/objects")
+	h.Write(".git", "gitdir: "+repo+"/worktrees/w\n")
+	h.Write(repo+"/worktrees/w/gitdir", h.Path("other"))
+	noneWorks(h, nil, "ls "+repo+"/objects")
+	h.Write(repo+"/worktrees/w/gitdir", h.Path(".git"))
+	h.Run("ls", repo+"/objects").OK()
+}
+
+func TestAWildcardGrantsNothingThatIsForbidden(t *testing.T) {
+	h := rig.New(t)
+	key, beside := h.Write(h.Home+"/key", "dummy"), h.Write(h.Dir+"/hobby/f", "")
+	profile := h.Write(h.Dir+"/p.toml", fmt.Sprintf("extends = ['tool']\nfs.read_if_present = ['%s/ho*']", h.Dir))
+	h.Sh("test -e "+beside+" && ! test -e "+key, "--profile", profile).OK()
+}
+
+func TestASocketThatIsClosedToTheUserCannotBeGranted(t *testing.T) {
+	h := rig.New(t)
+	l, err := net.Listen("unix", h.Dir+"/socket")
+	h.Must(err)
+	defer l.Close()
+	h.Must(os.Chmod(h.Dir+"/socket", 0o600))
+	h.Run("--socket", h.Dir+"/socket", "true").Refused("permission denied")
 }

@@ -119,6 +119,7 @@ func TestASilentHookMakesItsClassUnavailable(t *testing.T) {
 		t.Errorf("net is %+v, and fs.write %s", net, write.Status)
 	}
 	refusedFor(withFailing(h, unix.SYS_BPF, unix.EPERM, unix.BPF_LINK_CREATE, "--require", "net", "touch", "marker"), "evidence_lost")
+	withFailing(h, unix.SYS_BPF, unix.EPERM, unix.BPF_LINK_CREATE, "--observe", "none", "--observe", "net", "true").Refused("did not see the sandbox start")
 	// No entry in the probes' maps means that no hook fires at all.
 	refusedFor(withFailing(h, unix.SYS_BPF, 0, unix.BPF_MAP_UPDATE_ELEM, "touch", "marker"), "observer")
 	warm.Release().Wait().OK()

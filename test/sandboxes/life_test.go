@@ -184,3 +184,12 @@ func TestOwnWorkspacesShareNoKeptDirectory(t *testing.T) {
 	first.sh("touch mine ~/cache/mine").exits(0)
 	second.sh("find . ~/cache -name mine").prints("")
 }
+
+func TestAnOwnWorkspaceIsOfNoCommit(t *testing.T) {
+	h := rig.New(t)
+	h.Write(h.Dir+"/.git/HEAD", strings.Repeat("a", 40)+"\n") // around the state directory, as a home's may be
+	record, err := receipt.Open(create(h).Record)
+	if h.Must(err); record.Receipt.Workspace.Commit != nil {
+		t.Errorf("it is said to be of the commit %s", *record.Receipt.Workspace.Commit)
+	}
+}

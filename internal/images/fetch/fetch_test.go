@@ -109,3 +109,24 @@ func TestWhatALayerExpandsToIsBounded(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestWhatCannotBeCheckedOrCountedIsRefused(t *testing.T) {
+	config := func(env string) []byte {
+		return fmt.Appendf(nil, `{"os": "linux", "architecture": %q, "config": {"Env": ["%s"]}, "rootfs": {"diff_ids": [%q]}}`, runtime.GOARCH, env, digestOf(nil))
+	}
+	for want, img := range map[string]*image{
+		"<nil>":              {config: config("A=b"), layers: []layer{{size: 1}}},
+		"larger than":        {config: config("A=b"), layers: []layer{{size: -1}}},
+		"not NAME=VALUE":     {config: config(`A=\u0000`), layers: []layer{{size: 1}}},
+		"in its environment": {config: config("=b"), layers: []layer{{size: 1}}},
+	} {
+		if _, _, err := img.check(); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+	// A digest is a path in a layout, so it is checked before anything is opened by it.
+	open := func(v1.Hash) (io.ReadCloser, error) { return nil, errSent }
+	if _, err := readChecked(open, v1.Hash{Algorithm: "md5"}); err == nil || errors.Is(err, errSent) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -157,3 +157,23 @@ func TestOnlyRootMayOwnTheKeysPlace(t *testing.T) {
 		t.Error("another's directory was taken")
 	}
 }
+
+func TestAnOutcomeThatWasNotSeenIsNotWitnessed(t *testing.T) {
+	if watching(t).tree.correctOutcome(&receipt.Receipt{Outcome: receipt.Outcome{Kind: receipt.Exited, Code: new(0)}}) {
+		t.Error("the draft's outcome counts as seen")
+	}
+}
+
+// The first program in a long-lived sandbox is only one of its execs, and one without the filter can act unseen.
+func TestOnlyAConfinedRunHasAWitnessedCommand(t *testing.T) {
+	for _, c := range []struct{ held, confined, want bool }{{false, true, true}, {true, true, false}, {false, false, false}} {
+		s, r := watching(t), &receipt.Receipt{Phase: receipt.Settled}
+		s.tree.empty, s.tree.init = true, &process{}
+		s.tree.first, s.tree.last = &receipt.Event{Argv: []string{"make"}}, &receipt.Event{Code: new(0)}
+		rt.Must(t, s.closeJournal(r, nil))
+		s.tree.held, s.tree.observed.Conduct.Confined = c.held, c.confined
+		if s.testify(r); r.Witness.Saw(receipt.CommandFact) != c.want || r.Witness.Saw(receipt.OutcomeFact) != c.want {
+			t.Errorf("%+v: it witnessed %v", c, r.Witness.Witnessed)
+		}
+	}
+}

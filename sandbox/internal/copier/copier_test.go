@@ -81,3 +81,49 @@ func TestATreeIsCutAtTheLimitOfItsDepth(t *testing.T) {
 		t.Errorf("%+v, %v", tally, err)
 	}
 }
+
+func TestALinkToItselfEndsTheSearch(t *testing.T) {
+	link := t.TempDir() + "/link"
+	if err := os.Symlink("link", link); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := locate(link, nil, true); !errors.Is(err, unix.ELOOP) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestACopyOnTheHostIsNotSetuid(t *testing.T) {
+	inside, copied := t.TempDir(), t.TempDir()+"/f"
+	if err := errors.Join(os.WriteFile(inside+"/f", nil, 0o600), unix.Chmod(inside+"/f", 0o6700)); err != nil {
+		t.Fatal(err)
+	}
+	var stat unix.Stat_t
+	_, err := New(start(t, inside)).CopyOut(t.Context(), "f", copied, nil)
+	if err = errors.Join(err, unix.Stat(copied, &stat)); err != nil || stat.Mode != unix.S_IFREG|0o700 {
+		t.Errorf("the copy has the mode %o: %v", stat.Mode, err)
+	}
+}
+
+func TestNoLinkIsWrittenThroughOnTheHost(t *testing.T) {
+	dir := t.TempDir()
+	if err := errors.Join(os.WriteFile(dir+"/f", nil, 0o600), os.Symlink("f", dir+"/link")); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := locate(dir+"/link", nil, false); !errors.Is(err, ErrLink) {
+		t.Errorf("as the copy's name: %v", err)
+	}
+	// It may have become one since it was looked at.
+	late := place{side: host{}, dir: unix.AT_FDCWD, name: dir + "/link"}
+	if _, _, err := late.openAs(unix.S_IFREG, unix.O_WRONLY, 0); !errors.Is(err, unix.ELOOP) {
+		t.Errorf("in the copy: %v", err)
+	}
+}
+
+func TestWhichLinksStayWithinACopy(t *testing.T) {
+	// After a name, which may be a link itself, ".." can lead anywhere.
+	for target, want := range map[string]bool{"f": true, "../f": true, "./../d/f": true, "../../f": false, "/f": false, "d/../f": false} {
+		if staysWithin(target, 1) != want {
+			t.Errorf("%s, one level down: want %t", target, want)
+		}
+	}
+}
