@@ -22,7 +22,7 @@ ROOT_TEST := go test -count=1 -exec "$(AS_ROOT) env KVITTO_TEST_BIN=$(CURDIR)/bu
 NEED_ROOT := ./enforce/... ./loader/... ./sandbox/... ./test/...
 UNPRIVILEGED = $(filter-out $(shell go list $(NEED_ROOT)),$(shell go list ./...))
 
-.PHONY: build install dist test-dist demo test test-programs test-formats test-browser test-interop test-sdk test-fleet test-jaeger test-kernels test-systemd stress load bench bench-fleet bench-gateway bench-sandboxes generate reference check-generated cross lint clean
+.PHONY: build install dist test-dist demo test test-programs test-packages test-as-user test-as-root test-formats test-browser test-interop test-sdk test-fleet test-jaeger test-kernels test-systemd stress load bench bench-fleet bench-gateway bench-sandboxes generate reference check-generated cross lint clean
 
 build:
 	go build -ldflags "$(LDFLAGS)" -o bin/ ./cmd/...
@@ -43,8 +43,18 @@ test-programs:
 	go build -buildvcs=false -o build/host/ ./cmd/... ./test/subject
 
 test: test-programs
-	$(SAY_SUDO)
-	go test $(TESTFLAGS) $(UNPRIVILEGED)
+	@if $(or $(AS_ROOT),env) true 2>/dev/null; then half=root; else half=user; fi; \
+		$(MAKE) --no-print-directory test-packages test-as-$$half
+
+test-packages:
+	@go test $(TESTFLAGS) $(UNPRIVILEGED)
+
+test-as-user: test-programs
+	KVITTO_TEST_BIN=$(CURDIR)/build/host go test -count=1 $(TESTFLAGS) ./enforce/... ./sandbox/...
+	KVITTO_TEST_BIN=$(CURDIR)/build/host go test -count=1 $(TESTFLAGS) ./test/kernel ./test/sandboxes -short -mode user
+	@echo 'Without sudo, only the mode "user" was tried. The tests of eBPF, cgroups, the gateway, images, review and the servers need root.'
+
+test-as-root: test-programs
 	$(ROOT_TEST) $(TESTFLAGS) $(NEED_ROOT)
 	$(ROOT_TEST) $(TESTFLAGS) ./test/kernel ./test/sandboxes -short -mode user
 	$(ROOT_TEST) $(TESTFLAGS) ./test/kernel ./test/sandboxes -short -mode recorder

@@ -21,7 +21,7 @@ func lack(t testing.TB, what string) {
 func Root(t testing.TB) {
 	t.Helper()
 	if os.Geteuid() != 0 {
-		lack(t, `root; "make test" uses sudo`)
+		lack(t, `root, which "make test" gets from sudo`)
 	}
 }
 

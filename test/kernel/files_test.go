@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/testenv"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/test/internal/rig"
 )
@@ -71,7 +72,7 @@ func TestLandlockIsASecondWall(t *testing.T) {
 	h.Mount("scratch", "/run", "tmpfs", 0, "mode=0755")
 	fifo := h.Mkdir("/run/ro") + "/fifo"
 	h.Must(unix.Mkfifo(fifo, 0o666))
-	h.Must(os.Chown(fifo, h.UID, h.UID))
+	h.Must(os.Chown(fifo, h.UID, h.GID))
 	reader, err := os.OpenFile(fifo, os.O_RDONLY|unix.O_NONBLOCK, 0)
 	h.Must(err)
 	defer reader.Close()
@@ -155,6 +156,7 @@ func TestTooWideAGrantIsRefused(t *testing.T) {
 }
 
 func TestSudoLendsNoRights(t *testing.T) {
+	testenv.Root(t)
 	h := rig.New(t)
 	closed, readable := h.Dir+"/closed", h.Dir+"/readable"
 	h.Must(os.Mkdir(closed, 0o750)) // open to root's group, which the user must not keep

@@ -25,7 +25,9 @@ func TestAHiddenFileIsListedAndOutOfReach(t *testing.T) {
 		}
 		h.Write("conf/dev.txt", "open")
 		h.Must(os.Symlink("elsewhere/real", h.Path("link.pem")))
-		h.Must(os.Chown(h.Path("shut"), rig.User, rig.User))
+		if h.UID == 0 {
+			h.Must(os.Chown(h.Path("shut"), rig.User, rig.User))
+		}
 		h.Must(os.Chmod(h.Path("shut"), 0o111))
 		r := h.Sh(`chmod 755 shut; for f in .env a/b/.env vault/key conf/prod.ini link.pem elsewhere/real shut/.env conf/dev.txt; do cat $f; done
 			chmod 644 .env; echo x > .env; rm -f .env; mv .env moved; ln .env linked; mv conf renamed; mv vault renamed; cat .env; echo; ls -A`,
@@ -159,7 +161,7 @@ func TestAHostsSocketNeedsAGrantOfItsOwn(t *testing.T) {
 	l, err := net.Listen("unix", path)
 	h.Must(err)
 	defer l.Close()
-	h.Must(os.Chown(path, h.UID, h.UID))
+	h.Must(os.Chown(path, h.UID, h.GID))
 	h.Run(rig.Subject, "connect", path).OK().Tells(receipt.Net, "connect "+path+" argument ENOENT fs.not_granted")
 	h.Run("--socket", path, rig.Subject, "connect", path).OK().Prints("connect=ok")
 	h.Run("--socket", h.Write("plain", ""), "true").Refused("not a Unix socket")

@@ -32,6 +32,7 @@ func blames(r *rig.Run, code, cause, fix string) {
 
 // The limit is that of a user namespace of the test's own, whose root is no root to the host.
 func TestHostWithUserNamespacesSwitchedOff(t *testing.T) {
+	testenv.Root(t)
 	h := rig.As(t, rig.Unprivileged)
 	within := func(limit string) *rig.Run {
 		r := h.Prepare("touch", "marker")
@@ -139,6 +140,7 @@ func TestHostWithTwoUsers(t *testing.T) {
 
 // The cgroup is given to the user as systemd would. Only the machines have controllers in v2.
 func TestHostWithADelegatedCgroup(t *testing.T) {
+	testenv.Root(t)
 	h := rig.As(t, rig.Unprivileged)
 	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup2"))
 	h.Must(err)
@@ -152,7 +154,7 @@ func TestHostWithADelegatedCgroup(t *testing.T) {
 	for _, dir := range []string{delegated, delegated + "/shell"} {
 		h.Mkdir(dir)
 		defer func() { h.Must(unix.Rmdir(dir)) }()
-		h.Must(errors.Join(os.Chown(dir+"/cgroup.procs", h.UID, h.UID), os.Chown(dir+"/cgroup.subtree_control", h.UID, h.UID)))
+		h.Must(errors.Join(os.Chown(dir+"/cgroup.procs", h.UID, h.GID), os.Chown(dir+"/cgroup.subtree_control", h.UID, h.GID)))
 	}
 	shell, err := os.Open(delegated + "/shell")
 	h.Must(err)

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/kvitto/kvitto/internal/testenv"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/test/internal/rig"
 )
@@ -18,6 +19,7 @@ import (
 // withFailing runs kvitto where one system call fails, or with errno 0 does nothing.
 func withFailing(h *rig.Host, nr int, errno unix.Errno, firstArg any, args ...string) *rig.Run {
 	h.Helper()
+	testenv.Root(h)
 	r := h.Prepare(args...)
 	if h.Mode != rig.Sudo && h.Mode != rig.Root {
 		r.Cmd.SysProcAttr.Credential, r.Cmd.Env = &syscall.Credential{}, append(r.Cmd.Env, fmt.Sprint("DEMOTE_TO=", h.UID))
@@ -126,6 +128,7 @@ func TestASilentHookMakesItsClassUnavailable(t *testing.T) {
 }
 
 func TestBadInputLeavesNothing(t *testing.T) {
+	testenv.Root(t)
 	h := rig.New(t)
 	refused := func(r *rig.Run, cause string) {
 		t.Helper()

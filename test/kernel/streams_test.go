@@ -109,7 +109,7 @@ func TestDevStdoutWorks(t *testing.T) {
 	const script = `echo x | cat /dev/fd/3 3<&0 > /dev/stdout`
 	rig.Each(t, func(h *rig.Host) {
 		run := func(stdout *os.File, flags ...string) {
-			h.Must(stdout.Chown(h.UID, h.UID))
+			h.Must(stdout.Chown(h.UID, h.GID))
 			r := h.Prepare(append(flags, "sh", "-c", script)...)
 			r.Cmd.Stdout = stdout
 			r.Start().Wait().OK()

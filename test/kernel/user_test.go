@@ -8,11 +8,13 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/kvitto/kvitto/internal/testenv"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/test/internal/rig"
 )
 
 func TestAnUnprivilegedUserGetsEveryWall(t *testing.T) {
+	testenv.Root(t)
 	h := rig.As(t, rig.Unprivileged)
 	key := h.Write(h.Home+"/key", "dummy")
 	r := h.Sh(`! cat `+key+` && ! touch /usr/x && touch made; sed 's/:\s*/=/' /proc/self/status`, "--observe", "none").Exits(0)
@@ -28,6 +30,7 @@ func TestAnUnprivilegedUserGetsEveryWall(t *testing.T) {
 }
 
 func TestALimitWithoutACgroup(t *testing.T) {
+	testenv.Root(t)
 	h := rig.As(t, rig.Unprivileged)
 	named := h.Write(h.Dir+"/job.toml", "extends = ['tool']\n[limits]\nmemory = '1GiB'\n")
 	for _, flags := range [][]string{{"--limit", "memory=1G"}, {"--limit", "pids=9"}, {"--limit", "cpu=1"}, {"--profile", named}} {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/kvitto/kvitto/internal/schematest"
+	"github.com/kvitto/kvitto/internal/testenv"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/sandbox"
@@ -86,6 +87,7 @@ func TestTwoForksDiverge(t *testing.T) {
 }
 
 func TestAForkOfTheHostsWorkspaceLeavesItAlone(t *testing.T) {
+	testenv.Root(t)
 	inEachMode(t, func(h *rig.Host) {
 		ws := h.Mkdir(h.Home + "/src/app")
 		for _, name := range []string{"f", ".env", "out/f", ".git/HEAD", ".git/config", ".git/hooks/h", "../../shared/f"} {
@@ -140,6 +142,7 @@ func TestASnapshotIsOfOneMoment(t *testing.T) {
 }
 
 func TestADamagedSnapshotMakesNoFork(t *testing.T) {
+	testenv.Root(t)
 	h := rig.New(t)
 	parent := create(h)
 	parent.sh("echo in-workspace >f; echo in-storage >/tmp/f").exits(0)

@@ -9,12 +9,14 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/kvitto/kvitto/internal/testenv"
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/sandbox"
 	"github.com/kvitto/kvitto/test/internal/rig"
 )
 
 func TestFilesAndProcessesLastUntilTheSandboxIsDestroyed(t *testing.T) {
+	testenv.Root(t)
 	rig.Each(t, func(h *rig.Host) {
 		h.Write("of-the-host", "")
 		b := create(h, "--agent", "tester", "--label", "team=web", "--changes", "--artifact", "made")
@@ -57,7 +59,7 @@ func TestTheKeeperHoldsNothingOfItsCreators(t *testing.T) {
 	_, err = w.WriteString("[env.set]\nFROM = \"a pipe\"\n")
 	h.Must(err)
 	h.Must(w.Close())
-	h.Must(profile.Chown(h.UID, h.UID))
+	h.Must(profile.Chown(h.UID, h.GID))
 	stray, strayEnd, err := os.Pipe()
 	h.Must(err)
 	cmd := h.Command("sandbox", "create", "--json", "--profile", "/dev/fd/3")

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/kvitto/kvitto/internal/testenv"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -82,6 +83,9 @@ func (h *Host) Neighbour() *Host { return setUp(h.T, h.Mode, User+1) }
 
 func setUp(t *testing.T, mode Mode, uid int) *Host {
 	t.Helper()
+	if mode != Unprivileged || uid != User {
+		testenv.Root(t)
+	}
 	h := newHost(t, uid)
 	h.Mode = mode
 	modes[mode].setUp(h)
@@ -90,7 +94,7 @@ func setUp(t *testing.T, mode Mode, uid int) *Host {
 
 // Demote has a program start with the rights that kvitto has in the host's mode.
 func (h *Host) Demote(cmd *exec.Cmd) *exec.Cmd {
-	if modes[h.Mode].unprivileged {
+	if modes[h.Mode].unprivileged && os.Geteuid() == 0 {
 		cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, &syscall.SysProcAttr{})
 		cmd.SysProcAttr.Credential = cmp.Or(cmd.SysProcAttr.Credential, &syscall.Credential{Uid: uint32(h.UID), Gid: uint32(h.UID)})
 	}

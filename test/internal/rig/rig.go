@@ -19,7 +19,8 @@ import (
 	"github.com/kvitto/kvitto/loader"
 )
 
-// User is the id of the user who is not root. No account need have it.
+// User is the id of the user who is not root. No account need have it. If it is not root who
+// runs the tests, they have only the mode [Unprivileged], and are themselves its user.
 const User = 60321
 
 // Kvitto and Subject are the programs, in a directory that every user can read.
@@ -35,7 +36,7 @@ func Main(m *testing.M, more ...string) {
 	testenv.Offline()
 	bin, err := os.MkdirTemp("", "kvitto-bin-")
 	Kvitto, Subject = filepath.Join(bin, "kvitto"), filepath.Join(bin, "subject")
-	if err = errors.Join(err, os.Chmod(bin, 0o755)); err == nil && os.Geteuid() == 0 {
+	if err = errors.Join(err, os.Chmod(bin, 0o755)); err == nil {
 		err = install(bin, append(more, "kvitto"))
 	}
 	code := 1
@@ -77,8 +78,8 @@ type Host struct {
 	// Dir holds the others, and is not granted.
 	Dir, Home, Workspace, State string
 	Mode                        Mode
-	// UID is whom the command runs as.
-	UID int
+	// UID and GID are whom the command runs as.
+	UID, GID int
 	// Env is kvitto's whole environment.
 	Env []string
 
@@ -88,12 +89,15 @@ type Host struct {
 
 func newHost(t *testing.T, uid int) *Host {
 	t.Helper()
-	testenv.Root(t)
 	dir, err := os.MkdirTemp("", "kvitto-test-") //nolint:usetesting // TempDir's parent is closed to User.
-	h := &Host{T: t, UID: uid, Dir: dir, Home: dir + "/home", Workspace: dir + "/ws", State: dir + "/state"}
+	gid := uid
+	if os.Geteuid() != 0 {
+		uid, gid = os.Geteuid(), os.Getegid()
+	}
+	h := &Host{T: t, UID: uid, GID: gid, Dir: dir, Home: dir + "/home", Workspace: dir + "/ws", State: dir + "/state"}
 	h.Must(err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	h.Must(os.Chown(dir, uid, uid))
+	h.Must(os.Chown(dir, uid, h.GID))
 	h.Mkdir(h.Home)
 	h.Mkdir(h.Workspace)
 	h.Env = []string{"PATH=/usr/bin:/bin", "HOME=" + h.Home, "KVITTO_HOME=" + h.State}
@@ -121,7 +125,7 @@ func (h *Host) Mkdir(path string) string {
 	h.Helper()
 	if path = h.Path(path); !h.Exists(path) {
 		h.Mkdir(filepath.Dir(path))
-		h.Must(errors.Join(os.Mkdir(path, 0o755), os.Chown(path, h.UID, h.UID)))
+		h.Must(errors.Join(os.Mkdir(path, 0o755), os.Chown(path, h.UID, h.GID)))
 	}
 	return path
 }
@@ -134,7 +138,7 @@ func (h *Host) Write(path, content string) string {
 	// A process that is forked while the file is open would make it busy.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	h.Must(errors.Join(os.WriteFile(path, []byte(content), 0o755), os.Chown(path, h.UID, h.UID)))
+	h.Must(errors.Join(os.WriteFile(path, []byte(content), 0o755), os.Chown(path, h.UID, h.GID)))
 	return path
 }
 
@@ -155,6 +159,7 @@ func (h *Host) Exists(path string) bool {
 // Mount mounts in a namespace that only this test's goroutine, and what it starts, is in.
 func (h *Host) Mount(source, target, kind string, flags uintptr, options string) {
 	h.Helper()
+	testenv.Root(h)
 	runtime.LockOSThread() // never unlocked, so the namespace ends with the test
 	h.Must(unix.Unshare(unix.CLONE_NEWNS))
 	h.Must(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""))
