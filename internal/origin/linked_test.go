@@ -12,9 +12,11 @@ import (
 	"testing"
 
 	rt "github.com/kvitto/kvitto/internal/recordtest"
+	"github.com/kvitto/kvitto/internal/testenv"
 )
 
 func TestWorktreesAndSubmodules(t *testing.T) {
+	testenv.Programs(t, "git")
 	top := t.TempDir()
 	git := func(dir, args string) string {
 		t.Helper()
