@@ -53,3 +53,20 @@ func public(ctx context.Context, err error) *receipt.Error {
 	}
 	return &receipt.Error{Code: code, Message: e.Message, Hint: e.Hint, Retry: code == "rate_limited" || code == "shutting_down" || code == "quota"}
 }
+
+func (c *call) refuse(err error) {
+	e := public(c.ctx, err)
+	switch e.Code {
+	case "unauthorized":
+		c.Header().Set("WWW-Authenticate", `Bearer realm="kvitto"`)
+	case "rate_limited":
+		c.Header().Set("Retry-After", "1")
+	}
+	if c.Header().Del("Content-Length"); c.ctx.Err() != nil {
+		c.Header().Set("Connection", "close") // a read of it may have been cut
+	}
+	_ = c.reply(statuses[e.Code], map[string]any{"error": e}) // there is no one else to tell
+	if errors.Is(context.Cause(c.ctx), context.Canceled) {
+		c.status = clientGone
+	}
+}
