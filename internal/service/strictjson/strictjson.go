@@ -12,14 +12,12 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 )
-
-// escapes finds each escape, so that none is taken to begin within another, and captures a surrogate that has no pair.
-var escapes = regexp.MustCompile(`(?i)\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)`)
 
 // Check refuses all but one value in valid Unicode, in which no object has a name twice.
 func Check(data []byte) error { return check(data, nil) }
@@ -45,18 +43,36 @@ func check(data []byte, t reflect.Type) error {
 	} else if err := json.Unmarshal(data, new(json.RawMessage)); err != nil { // which also bounds the depth
 		return err
 	}
-	for rest := data; ; {
-		at := escapes.FindSubmatchIndex(rest)
-		if at == nil {
-			break
-		} else if at[2] >= 0 {
-			return fmt.Errorf("%s is half of a character", rest[at[0]:at[1]])
-		}
-		rest = rest[at[1]:]
+	if half := loneSurrogate(data); half != nil {
+		return fmt.Errorf("%s is half of a character", half)
 	}
 	d := json.NewDecoder(bytes.NewReader(data))
 	d.UseNumber()
 	return value(d, t, "it", false)
+}
+
+// loneSurrogate returns the first escape of one in valid JSON, or nil.
+func loneSurrogate(data []byte) []byte {
+	const size = len(`\uD800`)
+	unit := func(at int) rune {
+		if !bytes.HasPrefix(data[at:], []byte(`\u`)) {
+			return 0
+		}
+		n, _ := strconv.ParseUint(string(data[at+2:at+size]), 16, 16) // valid JSON has four digits
+		return rune(n)
+	}
+	for at := 0; at < len(data); at++ {
+		switch {
+		case data[at] != '\\':
+		case !utf16.IsSurrogate(unit(at)):
+			at++ // what is escaped may be a backslash
+		case utf16.DecodeRune(unit(at), unit(at+size)) == utf8.RuneError:
+			return data[at : at+size]
+		default:
+			at += 2*size - 1
+		}
+	}
+	return nil
 }
 
 // value reads one that is meant for the type t, or for any if that is nil.
