@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/environ"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/enforce/internal/inside"
@@ -29,8 +31,8 @@ type Image struct {
 const usualPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // withoutLocale drops the caller's locale, whose files the image may lack.
-func withoutLocale(environ []string) []string {
-	return slices.DeleteFunc(slices.Clone(environ), func(entry string) bool {
+func withoutLocale(env []string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(entry string) bool {
 		return strings.HasPrefix(entry, "LANG=") || strings.HasPrefix(entry, "LANGUAGE=") || strings.HasPrefix(entry, "LC_")
 	})
 }
@@ -40,10 +42,7 @@ func withoutLocale(environ []string) []string {
 func (p *Plan) imageDefaults() []string {
 	env := slices.Clone(p.image.Env)
 	slices.Reverse(env)
-	var path string
-	if i := slices.IndexFunc(env, func(entry string) bool { return strings.HasPrefix(entry, "PATH=") }); i >= 0 {
-		path = env[i][len("PATH="):]
-	}
+	path := environ.Get(p.image.Env, "PATH")
 	dirs := slices.DeleteFunc(slices.Clone(p.policy.Env.Path), func(dir string) bool { return !p.view.Shows(dir) })
 	return append([]string{"PATH=" + strings.Join(append(dirs, cmp.Or(path, usualPath)), ":")}, env...)
 }

@@ -17,6 +17,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/environ"
+
 	"github.com/kvitto/kvitto/enforce/internal/inside"
 	"github.com/kvitto/kvitto/enforce/internal/view"
 	"github.com/kvitto/kvitto/internal/caller"
@@ -94,12 +96,12 @@ func (p *Plan) Shows(path string) bool { return p.view.Shows(path) }
 func (p *Plan) Follow(path string) string { return p.view.Follow(path) }
 
 // SetEnvironment makes Env of what the policy lets through from the caller's.
-func (p *Plan) SetEnvironment(environ []string) {
-	last := []string{"PATH=" + p.searchPath(environ)}
+func (p *Plan) SetEnvironment(host []string) {
+	last := []string{"PATH=" + p.searchPath(host)}
 	if p.image.Root != "" {
-		environ, last = withoutLocale(environ), p.imageDefaults()
+		host, last = withoutLocale(host), p.imageDefaults()
 	}
-	env := p.policy.Environ(environ)
+	env := p.policy.Environ(host)
 	byDefault := []string{"HOME=" + p.view.Home, "PWD=" + p.Dir, "KVITTO_DENIED=" + view.DenialsFile}
 	if p.user.Name != "" {
 		byDefault = append(byDefault, "USER="+p.user.Name, "LOGNAME="+p.user.Name)
@@ -109,8 +111,7 @@ func (p *Plan) SetEnvironment(environ []string) {
 		byDefault = append(byDefault, "TAR_OPTIONS=--no-same-owner")
 	}
 	for _, entry := range append(byDefault, last...) {
-		name := entry[:strings.IndexByte(entry, '=')+1]
-		if !slices.ContainsFunc(env, func(e string) bool { return strings.HasPrefix(e, name) }) {
+		if name, _, _ := strings.Cut(entry, "="); !environ.Has(env, name) {
 			env = append(env, entry)
 		}
 	}
@@ -119,13 +120,8 @@ func (p *Plan) SetEnvironment(environ []string) {
 
 // searchPath is the policy's directories, the caller's PATH and then the system's, less
 // those that do not exist inside.
-func (p *Plan) searchPath(environ []string) string {
-	var dirs []string
-	for _, entry := range environ {
-		if list, ok := strings.CutPrefix(entry, "PATH="); ok {
-			dirs = filepath.SplitList(list)
-		}
-	}
+func (p *Plan) searchPath(host []string) string {
+	dirs := filepath.SplitList(environ.Get(host, "PATH"))
 	var kept []string
 	for _, dir := range slices.Concat(p.policy.Env.Path, dirs, []string{"/usr/local/bin", "/usr/bin", "/bin"}) {
 		if filepath.IsAbs(dir) && p.view.Shows(dir) && !slices.Contains(kept, dir) {

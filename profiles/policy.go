@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/environ"
+
 	"github.com/kvitto/kvitto/internal/exactjson"
 	"github.com/kvitto/kvitto/internal/redact"
 	"github.com/kvitto/kvitto/receipt"
@@ -169,8 +171,7 @@ func (p *Policy) Environ(host []string) []string {
 			prefix, wild := strings.CutSuffix(rule, "*")
 			return rule == name || wild && strings.HasPrefix(name, prefix)
 		})
-		set := slices.ContainsFunc(p.Env.Set, func(s string) bool { return strings.HasPrefix(s, name+"=") })
-		if passed && !set && name != fleetVariable {
+		if passed && !environ.Has(p.Env.Set, name) && name != fleetVariable {
 			env = append(env, entry)
 		}
 	}

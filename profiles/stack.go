@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/environ"
+
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -167,7 +169,7 @@ func (s *stack) dropOverruled() {
 		}
 		seen[slot], kept = true, append(kept, rule)
 		// To pass a variable that the caller has overrules an earlier layer's value for it.
-		if rule.Key == "env.pass" && slices.ContainsFunc(s.req.Environ, func(e string) bool { return strings.HasPrefix(e, rule.Value+"=") }) {
+		if rule.Key == "env.pass" && environ.Has(s.req.Environ, rule.Value) {
 			seen["env.set "+rule.Value] = true
 		}
 	}

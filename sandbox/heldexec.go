@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kvitto/kvitto/internal/environ"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/enforce"
@@ -148,10 +150,7 @@ func (h *held) command(id uint32, s *Exec) enforce.Exec {
 		e.Dir = filepath.Join(h.plan.Workspace, s.Dir)
 	}
 	e.Env = tracing.Pass(slices.Clone(h.plan.Env), nil, s.Trace)
-	for _, entry := range append([]string{"PWD=" + e.Dir}, s.Env...) {
-		name := entry[:strings.IndexByte(entry, '=')+1]
-		e.Env = append(slices.DeleteFunc(e.Env, func(other string) bool { return strings.HasPrefix(other, name) }), entry)
-	}
+	e.Env = environ.Set(environ.Set(e.Env, "PWD="+e.Dir), s.Env...)
 	if h.Capture {
 		e.Copies = [2]io.WriteCloser{h.log.Capture(receipt.StdoutFile), h.log.Capture(receipt.StderrFile)}
 	}

@@ -18,25 +18,20 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kvitto/kvitto/internal/environ"
+
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/kvitto/kvitto/internal/hostrule"
 	"github.com/kvitto/kvitto/receipt"
 )
 
-func getenv(environ []string, name string) string {
-	for _, entry := range environ {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
-
 // proxyChoice returns what picks the proxy for a host, or none. Port 80 goes by HTTP_PROXY, and
 // every other by HTTPS_PROXY.
-func proxyChoice(setting string, environ []string) (func(host string, port uint16) *url.URL, error) {
-	either := func(name string) string { return cmp.Or(getenv(environ, name), getenv(environ, strings.ToLower(name))) }
+func proxyChoice(setting string, env []string) (func(host string, port uint16) *url.URL, error) {
+	either := func(name string) string {
+		return cmp.Or(environ.Get(env, name), environ.Get(env, strings.ToLower(name)))
+	}
 	c := httpproxy.Config{HTTPProxy: cmp.Or(setting, either("HTTP_PROXY")), HTTPSProxy: cmp.Or(setting, either("HTTPS_PROXY")), NoProxy: either("NO_PROXY")}
 	if setting == "none" || c.HTTPProxy+c.HTTPSProxy == "" {
 		return func(string, uint16) *url.URL { return nil }, nil

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/kvitto/kvitto/internal/environ"
+
 	"github.com/kvitto/kvitto/internal/hostrule"
 	"github.com/kvitto/kvitto/internal/secrets"
 	"github.com/kvitto/kvitto/internal/units"
@@ -48,7 +50,7 @@ func loadSecrets(ctx context.Context, c *Config) (all []*secret, err error) {
 // findSource tells a secret where its value comes from, and returns the hint for when it does not.
 func (c *Config) findSource(s *secret, wanted profiles.Secret) (hint string, err error) {
 	variable, dirs := cmp.Or(wanted.FromEnv, wanted.Name), c.Dirs
-	switch value := getenv(c.Environ, variable); {
+	switch value := environ.Get(c.Environ, variable); {
 	case c.Stores[s.name] != "":
 		dirs.State, dirs.Config = c.Stores[s.name], c.Stores[s.name]
 	case len(wanted.Command) > 0:
@@ -92,7 +94,7 @@ func (c *Config) helper(name string, argv []string) (func(context.Context) (stri
 		if i := slices.IndexFunc(files, func(file string) bool { return filepath.IsAbs(file) && c.canChange(file) }); i >= 0 {
 			exposed = files[i]
 		}
-		path = slices.DeleteFunc(filepath.SplitList(getenv(c.Environ, "PATH")), func(dir string) bool { return !filepath.IsAbs(dir) || c.canChange(dir) })
+		path = slices.DeleteFunc(filepath.SplitList(environ.Get(c.Environ, "PATH")), func(dir string) bool { return !filepath.IsAbs(dir) || c.canChange(dir) })
 		return nil
 	})
 	if err != nil {

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/kvitto/kvitto/internal/environ"
+
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/kvitto/kvitto/receipt"
@@ -96,9 +98,7 @@ func upstreamRoots(c *Config) (func() *x509.CertPool, error) {
 // Environment returns the command's environment with a placeholder for each secret, and with
 // trust in the run's CA beside the roots that it would have had. addFile gives the command a file.
 func (g *Gateway) Environment(env []string, addFile func(name string, content []byte) string, shows func(path string) bool) ([]string, error) {
-	set := func(name, value string) {
-		env = append(slices.DeleteFunc(env, func(e string) bool { return strings.HasPrefix(e, name+"=") }), name+"="+value)
-	}
+	set := func(name, value string) { env = environ.Set(env, name+"="+value) }
 	for _, s := range g.secrets {
 		// The value may be passed under another name as well.
 		for i, entry := range env {
@@ -127,7 +127,7 @@ func (g *Gateway) Environment(env []string, addFile func(name string, content []
 	for _, name := range bundleVariables {
 		set(name, path)
 	}
-	set("JAVA_TOOL_OPTIONS", strings.TrimSpace("-Djavax.net.ssl.trustStore="+addFile("ca.p12", store)+" "+getenv(env, "JAVA_TOOL_OPTIONS")))
+	set("JAVA_TOOL_OPTIONS", strings.TrimSpace("-Djavax.net.ssl.trustStore="+addFile("ca.p12", store)+" "+environ.Get(env, "JAVA_TOOL_OPTIONS")))
 	return env, nil
 }
 
@@ -138,7 +138,7 @@ func rootsInside(env []string, shows func(path string) bool) (all [][]byte) {
 		files = append(files, systemBundles[i])
 	}
 	for _, name := range bundleVariables {
-		if path := getenv(env, name); strings.HasPrefix(path, "/") && shows(path) && !slices.Contains(files, path) {
+		if path := environ.Get(env, name); strings.HasPrefix(path, "/") && shows(path) && !slices.Contains(files, path) {
 			files = append(files, path)
 		}
 	}

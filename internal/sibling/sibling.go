@@ -11,8 +11,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
-	"strings"
+
+	"github.com/kvitto/kvitto/internal/environ"
 
 	"github.com/spf13/pflag"
 
@@ -92,16 +92,11 @@ func command(args []string) (*exec.Cmd, *caller.User, error) {
 		return nil, nil, err
 	}
 	cmd := exec.Command(path, args...)
-	cmd.Env = with(os.Environ(), versionVariable, version.String())
+	cmd.Env = environ.Set(os.Environ(), versionVariable+"="+version.String())
 	if user.Sudo {
-		cmd.Env = with(with(with(cmd.Env, "HOME", user.Home), "USER", user.Name), "LOGNAME", user.Name)
+		cmd.Env = environ.Set(cmd.Env, "HOME="+user.Home, "USER="+user.Name, "LOGNAME="+user.Name)
 	}
 	return cmd, user, nil
-}
-
-func with(env []string, name, value string) []string {
-	env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
-	return append(env, name+"="+value)
 }
 
 func cannotStart(cmd *exec.Cmd, err error) error {

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/environ"
+
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -95,21 +97,20 @@ func sample(getenv func(string) string, t *receipt.Trace) bool {
 // Pass returns a command's environment with the TRACEPARENT that names the run's span or,
 // if it has none, the caller's. set is what the policy sets, which stays as it is.
 func Pass(env, set []string, t *receipt.Trace) []string {
-	isParent := func(entry string) bool { return strings.HasPrefix(entry, "TRACEPARENT=") }
-	if t == nil || slices.ContainsFunc(set, isParent) {
+	if t == nil || environ.Has(set, "TRACEPARENT") {
 		return env
 	}
 	flags := "00"
 	if t.Sampled {
 		flags = "01"
 	}
-	return append(slices.DeleteFunc(env, isParent), "TRACEPARENT=00-"+t.ID+"-"+cmp.Or(t.Span, t.Parent)+"-"+flags)
+	return environ.Set(env, "TRACEPARENT=00-"+t.ID+"-"+cmp.Or(t.Span, t.Parent)+"-"+flags)
 }
 
 // WithoutHeaders takes the exporters' headers, which hold credentials, out of the caller's
 // environment, unless a rule in pass names one in full.
-func WithoutHeaders(environ, pass []string) []string {
-	return slices.DeleteFunc(environ, func(entry string) bool {
+func WithoutHeaders(env, pass []string) []string {
+	return slices.DeleteFunc(env, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return strings.HasPrefix(name, "OTEL_EXPORTER_") && strings.HasSuffix(name, "_HEADERS") && !slices.Contains(pass, name)
 	})

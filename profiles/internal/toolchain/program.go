@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/environ"
+
 	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/internal/wary"
 )
@@ -83,9 +85,9 @@ func (s *Search) directories(lookIn []string) []string {
 			own = append(own, matches...)
 		}
 	}
-	path := filepath.SplitList(s.getenv("PATH"))
+	path := filepath.SplitList(environ.Get(s.Environ, "PATH"))
 	// sudo puts the system's PATH in place of the user's, on which their own came first.
-	if s.getenv("SUDO_UID") != "" && !slices.ContainsFunc(path, func(dir string) bool { return pathname.Within(dir, s.Home) }) {
+	if environ.Get(s.Environ, "SUDO_UID") != "" && !slices.ContainsFunc(path, func(dir string) bool { return pathname.Within(dir, s.Home) }) {
 		return slices.Concat(own, path, others, systemPath())
 	}
 	return slices.Concat(path, own, others, systemPath())

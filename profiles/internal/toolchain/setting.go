@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/environ"
+
 	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/internal/redact"
 	"github.com/kvitto/kvitto/internal/wary"
@@ -92,7 +94,7 @@ func (s *Search) set(variable, value string) {
 func (s *Search) values(t Setting) (values []string) {
 	for _, from := range t.From {
 		if from[0] == '$' && !strings.Contains(from, "/") {
-			values = append(values, s.getenv(from[1:]))
+			values = append(values, environ.Get(s.Environ, from[1:]))
 		} else if resolved, ok := s.outside(s.expand(from)); ok && t.Key != "" {
 			for _, p := range slices.Backward(parse(filepath.Ext(from), wary.Head(resolved, largestFile))) {
 				if matched, _ := path.Match(strings.ToLower(t.Key), strings.ToLower(p.key)); matched {

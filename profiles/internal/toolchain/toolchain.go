@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/environ"
+
 	"github.com/kvitto/kvitto/internal/pathname"
 )
 
@@ -50,15 +52,6 @@ func (s *Search) note(format string, args ...any) {
 	s.Notes = append(s.Notes, fmt.Sprintf(format, args...))
 }
 
-func (s *Search) getenv(name string) string {
-	for _, entry := range slices.Backward(s.Environ) {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value
-		}
-	}
-	return ""
-}
-
 // start returns the directory that a path's leading ~, $VARIABLE or {program} stands for,
 // and the rest. The directory is "" if that is not known.
 func (s *Search) start(path string) (dir, rest string) {
@@ -70,7 +63,7 @@ func (s *Search) start(path string) (dir, rest string) {
 		dir = s.Home
 	case strings.HasPrefix(first, "$"):
 		if dir = s.Set[first[1:]]; dir == "" {
-			dir = s.getenv(first[1:])
+			dir = environ.Get(s.Environ, first[1:])
 		}
 	case strings.HasPrefix(first, "{"):
 		dir = s.roots[strings.Trim(first, "{}")]
