@@ -75,10 +75,7 @@ func initAttributes(user *caller.User, group *cgroup.Group, hostNetwork bool) (a
 		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: user.GID, HostID: user.GID, Size: 1}}
 		return attr, nil
 	}
-	attr.Credential, attr.GidMappingsEnableSetgroups = &syscall.Credential{Uid: uint32(user.UID), Gid: uint32(user.GID)}, true
-	for _, gid := range user.Groups {
-		attr.Credential.Groups = append(attr.Credential.Groups, uint32(gid))
-	}
+	attr.Credential, attr.GidMappingsEnableSetgroups = user.Credential(), true
 	if attr.UidMappings, err = sameIDs("/proc/self/uid_map"); err == nil {
 		attr.GidMappings, err = sameIDs("/proc/self/gid_map")
 	}

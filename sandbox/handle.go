@@ -9,8 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -36,9 +34,7 @@ type Sandbox struct {
 
 func newHandle() (s *Sandbox, err error) {
 	s = &Sandbox{}
-	if s.user, err = caller.Current(); err == nil {
-		s.dirs, err = state.For(s.user.Home)
-	}
+	s.user, s.dirs, err = state.Current()
 	return s, err
 }
 
@@ -84,7 +80,7 @@ func Open(id string) (*Sandbox, error) {
 	var live bool
 	if err := s.user.Do(func() (err error) {
 		ids, err = s.dirs.SandboxIDs()
-		if ids = named(ids, id); len(ids) == 1 {
+		if ids = state.Named(ids, id); len(ids) == 1 {
 			info, live = s.read(ids[0])
 		}
 		return err
@@ -97,19 +93,13 @@ func Open(id string) (*Sandbox, error) {
 		return nil, receipt.Errorf("usage", "%q matches %d sandboxes, such as %s and %s", id, len(ids), ids[0], ids[1]).WithHint("give more of the id")
 	}
 	_ = s.user.Do(func() (err error) { ids, err = s.dirs.IDs(); return err }) // without them there is just no such sandbox
-	if ids = named(ids, id); len(ids) == 1 {
+	if ids = state.Named(ids, id); len(ids) == 1 {
 		s.describedBy(Info{ID: ids[0]})
 		if record, err := s.record(); err == nil && record.Receipt.Sandbox != nil {
 			return nil, s.ended()
 		}
 	}
 	return nil, receipt.Errorf("no_sandbox", "there is no sandbox %q", inert.Clip(id, 100)).WithHint(`"kvitto sandbox list" shows yours`)
-}
-
-func named(ids []string, name string) []string {
-	return slices.DeleteFunc(ids, func(id string) bool {
-		return name == "" || !strings.HasPrefix(id, name) && !strings.Contains(id, "-"+name)
-	})
 }
 
 // Close lets go of the handle. The sandbox lives on, unless it is [Options.Tied].

@@ -33,10 +33,7 @@ type Preview struct {
 // and no root, and changes nothing. Its errors are of type [*receipt.Error].
 func Explain(c Config) (_ *Preview, err error) {
 	r := &run{Config: c}
-	if r.user, err = caller.Current(); err != nil {
-		return nil, err
-	}
-	if r.dirs, err = state.For(r.user.Home); err != nil {
+	if r.user, r.dirs, err = state.Current(); err != nil {
 		return nil, receipt.AsError(err)
 	}
 	if err := r.user.Do(r.resolvePolicy); err != nil {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/kvitto/kvitto/enforce"
 	"github.com/kvitto/kvitto/internal/attest"
-	"github.com/kvitto/kvitto/internal/caller"
 	"github.com/kvitto/kvitto/internal/probes"
 	"github.com/kvitto/kvitto/internal/redact"
 	"github.com/kvitto/kvitto/internal/state"
@@ -34,10 +33,7 @@ func resolve(ctx context.Context, c Config, early func(*run)) (_ *run, err error
 		return nil, receipt.Errorf("usage", "the trace's ids are malformed").WithHint("a trace id has 32 hex digits, and a span id 16")
 	}
 	go probes.Digest() // it also makes the table of calls, and the probes cannot be found without it
-	if r.user, err = caller.Current(); err != nil {
-		return nil, err
-	}
-	if r.dirs, err = state.For(r.user.Home); err != nil {
+	if r.user, r.dirs, err = state.Current(); err != nil {
 		return nil, err
 	}
 	if err := r.user.Do(r.resolvePolicy); err != nil {

@@ -22,14 +22,11 @@ type Review struct {
 // OpenReview opens the changes of a run, named by its id or its record's directory. The record must
 // verify with one of the public keys, or without any with the user's own or the recorder's.
 func OpenReview(run string, keys ...string) (_ *Review, err error) {
-	r := new(Review)
-	if r.user, err = caller.Current(); err != nil {
-		return nil, err
-	}
-	dirs, err := state.For(r.user.Home)
+	user, dirs, err := state.Current()
 	if err != nil {
 		return nil, err
 	}
+	r := &Review{user: user}
 	err = r.user.Do(func() error {
 		trusted, err := dirs.Trusted(keys)
 		if err == nil {

@@ -119,11 +119,7 @@ func (r *rig) process(ctx context.Context, dir string, root bool, argv ...string
 	case u.Sudo && root:
 		cmd.Env = append(cmd.Env, fmt.Sprint("SUDO_UID=", u.UID), fmt.Sprint("SUDO_GID=", u.GID), "SUDO_USER="+u.Name)
 	case u.Sudo:
-		credential := &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.GID)}
-		for _, group := range u.Groups {
-			credential.Groups = append(credential.Groups, uint32(group))
-		}
-		cmd.SysProcAttr.Credential = credential
+		cmd.SysProcAttr.Credential = u.Credential()
 	}
 	return cmd
 }

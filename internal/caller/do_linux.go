@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -67,4 +68,13 @@ func setThreadID(call uintptr, id int) error {
 		return errno
 	}
 	return nil
+}
+
+// Credential has a new process start with the user's ids and groups.
+func (u *User) Credential() *syscall.Credential {
+	c := &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.GID)}
+	for _, gid := range u.Groups {
+		c.Groups = append(c.Groups, uint32(gid))
+	}
+	return c
 }

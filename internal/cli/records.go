@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/kvitto/kvitto/internal/caller"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -15,11 +14,7 @@ const AboutRun = `RUN is "last", a run's id or the beginning of one, or a record
 
 // WithState calls f with the user's directories and, under sudo, the user's rights.
 func WithState(f func(state.Dirs) error) error {
-	user, err := caller.Current()
-	if err != nil {
-		return err
-	}
-	dirs, err := state.For(user.Home)
+	user, dirs, err := state.Current()
 	if err != nil {
 		return err
 	}

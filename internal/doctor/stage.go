@@ -60,12 +60,8 @@ func (s *stage) kvitto(args ...string) (stderr string, err error) {
 	cmd := exec.CommandContext(ctx, s.program, args...)
 	cmd.Dir, cmd.Stderr, cmd.WaitDelay = s.path("work"), &said, time.Second
 	cmd.Env = append(os.Environ(), "HOME="+s.path("home"), "KVITTO_HOME="+s.path("state"))
-	if u := s.user; s.demote {
-		credential := &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.GID)}
-		for _, group := range u.Groups {
-			credential.Groups = append(credential.Groups, uint32(group))
-		}
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: credential}
+	if s.demote {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.user.Credential()}
 	}
 	err = errors.Join(cmd.Run(), ctx.Err())
 	return said.String(), err

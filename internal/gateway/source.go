@@ -122,11 +122,8 @@ func (c *Config) runHelper(ctx context.Context, program string, argv, env []stri
 	defer cancel()
 	cmd := exec.CommandContext(ctx, program)
 	cmd.Args, cmd.Env, cmd.Dir, cmd.WaitDelay = argv, env, "/", time.Second
-	if u := c.User; u.Sudo {
-		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.GID)}}
-		for _, gid := range u.Groups {
-			cmd.SysProcAttr.Credential.Groups = append(cmd.SysProcAttr.Credential.Groups, uint32(gid))
-		}
+	if c.User.Sudo {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: c.User.Credential()}
 	}
 	var out cappedBuffer
 	cmd.Stdout = &out

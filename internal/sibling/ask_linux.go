@@ -42,12 +42,7 @@ func Ask(ctx context.Context, args []string, read func(io.Reader)) error {
 
 // demote has the command start with the rights of the user behind sudo.
 func demote(cmd *exec.Cmd, user *caller.User) {
-	if !user.Sudo {
-		return
+	if user.Sudo {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: user.Credential()}
 	}
-	as := &syscall.Credential{Uid: uint32(user.UID), Gid: uint32(user.GID)}
-	for _, group := range user.Groups {
-		as.Groups = append(as.Groups, uint32(group))
-	}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: as}
 }

@@ -49,10 +49,7 @@ func (d Dirs) Find(run string) (*receipt.Record, error) {
 	if run == "last" {
 		return d.newest(ids)
 	}
-	ids = slices.DeleteFunc(ids, func(id string) bool {
-		return !strings.HasPrefix(id, run) && !strings.Contains(id, "-"+run)
-	})
-	switch len(ids) {
+	switch ids = Named(ids, run); len(ids) {
 	case 0:
 		return nil, receipt.Errorf("unreadable", "there is no run, directory or archive %q", run).WithHint(`"kvitto runs" lists your runs`)
 	case 1:
@@ -60,6 +57,13 @@ func (d Dirs) Find(run string) (*receipt.Record, error) {
 	}
 	return nil, receipt.Errorf("usage", "%q matches %d runs, such as %s and %s", run, len(ids), ids[0], ids[1]).
 		WithHint("give more of the id")
+}
+
+// Named keeps the ids that begin with name, or whose part after the dash does.
+func Named(ids []string, name string) []string {
+	return slices.DeleteFunc(ids, func(id string) bool {
+		return name == "" || !strings.HasPrefix(id, name) && !strings.Contains(id, "-"+name)
+	})
 }
 
 func (d Dirs) newest(ids []string) (*receipt.Record, error) {

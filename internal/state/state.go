@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/kvitto/kvitto/internal/caller"
+
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -17,6 +19,16 @@ import (
 type Dirs struct {
 	State  string
 	Config string
+}
+
+// Current returns who has asked for this process, and their directories.
+func Current() (*caller.User, Dirs, error) {
+	user, err := caller.Current()
+	if err != nil {
+		return nil, Dirs{}, err
+	}
+	dirs, err := For(user.Home)
+	return user, dirs, err
 }
 
 // For returns the directories of the user with this home: both are KVITTO_HOME if that
