@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"hash"
+	"io"
 	"os"
 
 	"github.com/kvitto/kvitto/internal/redact"
@@ -41,4 +42,42 @@ func (c *capture) finish() File {
 	c.file.SHA256 = hex.EncodeToString(c.digest.Sum(nil))
 	c.file.Redacted = c.file.Redacted || c.stream.Changed()
 	return c.file
+}
+
+// Capture returns one exec's writer for a stream that [Writer.Capture] has begun. Each is redacted
+// by itself, since another's output could come between the halves of a secret.
+func (l *ExecLog) Capture(name string) io.WriteCloser {
+	return &sharedCapture{l.w.journal.redactor.Stream(captureDoor{l, name}), captureDoor{l, name}}
+}
+
+type captureDoor struct {
+	log  *ExecLog
+	name string
+}
+
+func (d captureDoor) Write(p []byte) (int, error) {
+	d.log.capturing.Lock()
+	defer d.log.capturing.Unlock()
+	if d.log.closed {
+		return len(p), nil
+	}
+	return d.log.w.captures[d.name].Write(p)
+}
+
+type sharedCapture struct {
+	stream *redact.Stream
+	door   captureDoor
+}
+
+func (c *sharedCapture) Write(p []byte) (int, error) { return c.stream.Write(p) }
+
+func (c *sharedCapture) Close() error {
+	err := c.stream.Flush()
+	l := c.door.log
+	l.capturing.Lock()
+	defer l.capturing.Unlock()
+	if !l.closed && c.stream.Changed() {
+		l.w.captures[c.door.name].file.Redacted = true
+	}
+	return err
 }

@@ -3,10 +3,7 @@ package receipt
 import (
 	"bytes"
 	"crypto/ecdsa"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -71,16 +68,10 @@ func ReadCheckpoint(from io.Reader) (*Checkpoint, error) {
 	} else if len(data) > maxCheckpoint {
 		return nil, fault(Unreadable, "the checkpoint is larger than the limit of %d MiB", maxCheckpoint>>20)
 	}
-	b, err := bundle.Parse(append(bytes.TrimRight(data, " \n"), '\n'))
-	if errors.Is(err, bundle.ErrAltered) {
-		return nil, fault(Tampered, "the checkpoint: %w", err)
-	} else if err != nil {
-		return nil, cannotRead("the checkpoint", err)
-	}
-	statement, err := b.Statement()
+	b, statement, problem := openBundle("the checkpoint", append(bytes.TrimRight(data, " \n"), '\n'))
 	switch {
-	case err != nil:
-		return nil, fault(Tampered, "the checkpoint: %w", err)
+	case problem != nil:
+		return nil, problem
 	case statement.PredicateType != checkpointPredicate:
 		return nil, fault(Tampered, "the checkpoint signs a statement of type %q", statement.PredicateType)
 	case !slices.Equal(statement.Subject, []bundle.Subject{checkpointSubject(statement.Predicate)}):
@@ -158,17 +149,5 @@ func (r *Record) checkBeginning(view *Receipt, name string, visit func(*Line)) *
 	if size < want.Size {
 		return fault(Tampered, "%s has %d bytes, and had %d at the checkpoint", name, size, want.Size)
 	}
-	digest := sha256.New()
-	content := io.TeeReader(io.LimitReader(f, want.Size), digest)
-	var inside *Error
-	if name == JournalFile {
-		inside = view.checkJournal(content, visit)
-	}
-	if _, err := io.Copy(io.Discard, content); err != nil {
-		return cannotRead(name, err)
-	}
-	if hex.EncodeToString(digest.Sum(nil)) != want.SHA256 {
-		return fault(Tampered, "%s does not begin with what it held at the checkpoint", name)
-	}
-	return inside
+	return view.checkContent(name, io.LimitReader(f, want.Size), visit, "does not begin with what it held at the checkpoint")
 }

@@ -106,20 +106,6 @@ func (line pendingLine) lose(reason Reason) {
 	line.ledger.add(Gap{Reason: reason, Count: &line.calls, From: &when, To: &when})
 }
 
-func (j *Journal) redact(e *Event) {
-	for _, field := range [...]*string{&e.Path, &e.To, &e.Target, &e.Named, &e.Cwd, &e.Script, &e.Peer, &e.Host, &e.Rule, &e.Claimed, &e.Method} {
-		if *field == "" {
-			continue
-		}
-		if clean := j.redactor.Name(*field); clean != *field {
-			*field, e.Redacted = clean, true
-		}
-	}
-	if clean, changed := j.redactor.Args(e.Argv); changed {
-		e.Argv, e.Redacted = clean, true
-	}
-}
-
 // Flush writes the buffered lines, for those who follow the journal.
 func (j *Journal) Flush() {
 	j.mu.Lock()

@@ -115,15 +115,9 @@ func cannotRead(name string, err error) *Error {
 }
 
 func (r *Record) checkSignature(signature []byte, trusted []*ecdsa.PublicKey) *Error {
-	b, err := bundle.Parse(signature)
-	if errors.Is(err, bundle.ErrAltered) {
-		return fault(Tampered, "%s: %w", SignatureFile, err)
-	} else if err != nil {
-		return cannotRead(SignatureFile, err)
-	}
-	statement, err := b.Statement()
-	if err != nil {
-		return fault(Tampered, "%s: %w", SignatureFile, err)
+	b, statement, problem := openBundle(SignatureFile, signature)
+	if problem != nil {
+		return problem
 	}
 	subject := bundle.Subject{Name: ReceiptFile, Digest: bundle.Digest{SHA256: describe(r.raw).SHA256}}
 	switch chain := r.Receipt.Chain; {
@@ -137,6 +131,21 @@ func (r *Record) checkSignature(signature []byte, trusted []*ecdsa.PublicKey) *E
 		return fault(Tampered, "the receipt and its signature name different keys")
 	}
 	return checkSigner(b, trusted)
+}
+
+// openBundle checks the form of a bundle, which a fault calls by name.
+func openBundle(name string, data []byte) (*bundle.Bundle, *bundle.Statement, *Error) {
+	b, err := bundle.Parse(data)
+	if errors.Is(err, bundle.ErrAltered) {
+		return nil, nil, fault(Tampered, "%s: %w", name, err)
+	} else if err != nil {
+		return nil, nil, cannotRead(name, err)
+	}
+	statement, err := b.Statement()
+	if err != nil {
+		return nil, nil, fault(Tampered, "%s: %w", name, err)
+	}
+	return b, statement, nil
 }
 
 func checkSigner(b *bundle.Bundle, trusted []*ecdsa.PublicKey) *Error {
@@ -183,18 +192,23 @@ func (r *Record) checkFile(name string, visit func(*Line)) *Error {
 	if size != want.Size {
 		return fault(Tampered, "%s has %d bytes, and the receipt says %d", name, size, want.Size)
 	}
-	digest := sha256.New()
 	// The one byte more shows a file that grows, and lets an archive check its checksum.
-	content := io.TeeReader(io.LimitReader(f, size+1), digest)
+	return r.Receipt.checkContent(name, io.LimitReader(f, size+1), visit, "does not have the digest that the receipt gives")
+}
+
+// checkContent holds all of a file's content against r. differs words the wrong digest.
+func (r *Receipt) checkContent(name string, from io.Reader, visit func(*Line), differs string) *Error {
+	digest := sha256.New()
+	content := io.TeeReader(from, digest)
 	var inside *Error
 	if name == JournalFile {
-		inside = r.Receipt.checkJournal(content, visit)
+		inside = r.checkJournal(content, visit)
 	}
 	if _, err := io.Copy(io.Discard, content); err != nil {
 		return cannotRead(name, err)
 	}
-	if hex.EncodeToString(digest.Sum(nil)) != want.SHA256 {
-		return fault(Tampered, "%s does not have the digest that the receipt gives", name)
+	if hex.EncodeToString(digest.Sum(nil)) != r.Files[name].SHA256 {
+		return fault(Tampered, "%s %s", name, differs)
 	}
 	return inside
 }

@@ -9,11 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
-	"strings"
 
 	"github.com/kvitto/kvitto/internal/exactjson"
 	"github.com/kvitto/kvitto/internal/inert"
-	"github.com/kvitto/kvitto/internal/redact"
 )
 
 const (
@@ -178,52 +176,6 @@ func (w *Writer) fill(r *Receipt) {
 	}
 	r.Coverage = w.journal.coverage(r.Phase)
 	redactReceipt(r, w.journal.redactor)
-}
-
-func redactReceipt(r *Receipt, redactor *redact.Redactor) {
-	if clean, changed := redactor.Args(r.Command.Argv); changed {
-		r.Command.Argv, r.Command.Redacted = clean, true
-	}
-	redactField(&r.Command.Cwd, &r.Command.Redacted, redactor.Name)
-	redactField(&r.Workspace.Path, &r.Workspace.Redacted, redactor.Name)
-	if r.Image != nil {
-		redactField(&r.Image.Reference, &r.Image.Redacted, redactor.Name)
-	}
-	for i := range r.Errors {
-		e := &r.Errors[i]
-		e.Message, e.Hint = redactor.Text(e.Message), redactor.Text(e.Hint)
-	}
-	if r.Changes != nil {
-		for i := range r.Changes.Files {
-			redactField(&r.Changes.Files[i].Path, &r.Changes.Files[i].Redacted, redactor.Name)
-		}
-	}
-	for i := range r.Flagged {
-		redactField(&r.Flagged[i].Path, &r.Flagged[i].Redacted, redactor.Name)
-	}
-	for i := range r.Artifacts {
-		redactField(&r.Artifacts[i].Path, &r.Artifacts[i].Redacted, redactor.Name)
-	}
-	for key, value := range r.Identity.Labels {
-		if redact.IsSecretName(key) && value != "" {
-			value, r.Identity.Redacted = redact.Mark, true
-		}
-		if !strings.HasPrefix(key, OwnLabel) {
-			redactField(&value, &r.Identity.Redacted, redactor.Text)
-		}
-		r.Identity.Labels[key] = value
-	}
-	if ci := r.CI; ci != nil {
-		for _, field := range []*string{&ci.Repository, &ci.Ref, &ci.Job, &ci.URL} {
-			redactField(field, &ci.Redacted, redactor.Text)
-		}
-	}
-}
-
-func redactField(field *string, mark *bool, clean func(string) string) {
-	if text := clean(*field); text != *field {
-		*field, *mark = text, true
-	}
 }
 
 // Marshal returns r as receipt.json holds it.

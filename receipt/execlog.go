@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"hash"
-	"io"
 	"os"
 	"slices"
 	"sync"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/kvitto/kvitto/internal/exactjson"
 	"github.com/kvitto/kvitto/internal/inert"
-	"github.com/kvitto/kvitto/internal/redact"
 )
 
 // mostArgv is how much of an exec's arguments its line holds.
@@ -135,47 +133,6 @@ func (l *ExecLog) Checkpoint(exec uint32, p Progress, network *Network, sign fun
 	}
 	_, _ = l.checkpoint.WriteAt(padded, 0) // likewise
 	return signed, nil
-}
-
-// Withhold has the values of an exec's own variables redacted from now on, as [Options.Secrets] are.
-func (j *Journal) Withhold(secrets []string) { j.redactor.Add(secrets) }
-
-// Capture returns one exec's writer for a stream that [Writer.Capture] has begun. Each is redacted
-// by itself, since another's output could come between the halves of a secret.
-func (l *ExecLog) Capture(name string) io.WriteCloser {
-	return &sharedCapture{l.w.journal.redactor.Stream(captureDoor{l, name}), captureDoor{l, name}}
-}
-
-type captureDoor struct {
-	log  *ExecLog
-	name string
-}
-
-func (d captureDoor) Write(p []byte) (int, error) {
-	d.log.capturing.Lock()
-	defer d.log.capturing.Unlock()
-	if d.log.closed {
-		return len(p), nil
-	}
-	return d.log.w.captures[d.name].Write(p)
-}
-
-type sharedCapture struct {
-	stream *redact.Stream
-	door   captureDoor
-}
-
-func (c *sharedCapture) Write(p []byte) (int, error) { return c.stream.Write(p) }
-
-func (c *sharedCapture) Close() error {
-	err := c.stream.Flush()
-	l := c.door.log
-	l.capturing.Lock()
-	defer l.capturing.Unlock()
-	if !l.closed && c.stream.Changed() {
-		l.w.captures[c.door.name].file.Redacted = true
-	}
-	return err
 }
 
 // Close sums the execs up in r, and has the record bind their file when it is finished.

@@ -1,0 +1,70 @@
+package receipt
+
+import (
+	"strings"
+
+	"github.com/kvitto/kvitto/internal/redact"
+)
+
+func (j *Journal) redact(e *Event) {
+	for _, field := range [...]*string{&e.Path, &e.To, &e.Target, &e.Named, &e.Cwd, &e.Script, &e.Peer, &e.Host, &e.Rule, &e.Claimed, &e.Method} {
+		if *field == "" {
+			continue
+		}
+		if clean := j.redactor.Name(*field); clean != *field {
+			*field, e.Redacted = clean, true
+		}
+	}
+	if clean, changed := j.redactor.Args(e.Argv); changed {
+		e.Argv, e.Redacted = clean, true
+	}
+}
+
+func redactReceipt(r *Receipt, redactor *redact.Redactor) {
+	if clean, changed := redactor.Args(r.Command.Argv); changed {
+		r.Command.Argv, r.Command.Redacted = clean, true
+	}
+	redactField(&r.Command.Cwd, &r.Command.Redacted, redactor.Name)
+	redactField(&r.Workspace.Path, &r.Workspace.Redacted, redactor.Name)
+	if r.Image != nil {
+		redactField(&r.Image.Reference, &r.Image.Redacted, redactor.Name)
+	}
+	for i := range r.Errors {
+		e := &r.Errors[i]
+		e.Message, e.Hint = redactor.Text(e.Message), redactor.Text(e.Hint)
+	}
+	if r.Changes != nil {
+		for i := range r.Changes.Files {
+			redactField(&r.Changes.Files[i].Path, &r.Changes.Files[i].Redacted, redactor.Name)
+		}
+	}
+	for i := range r.Flagged {
+		redactField(&r.Flagged[i].Path, &r.Flagged[i].Redacted, redactor.Name)
+	}
+	for i := range r.Artifacts {
+		redactField(&r.Artifacts[i].Path, &r.Artifacts[i].Redacted, redactor.Name)
+	}
+	for key, value := range r.Identity.Labels {
+		if redact.IsSecretName(key) && value != "" {
+			value, r.Identity.Redacted = redact.Mark, true
+		}
+		if !strings.HasPrefix(key, OwnLabel) {
+			redactField(&value, &r.Identity.Redacted, redactor.Text)
+		}
+		r.Identity.Labels[key] = value
+	}
+	if ci := r.CI; ci != nil {
+		for _, field := range []*string{&ci.Repository, &ci.Ref, &ci.Job, &ci.URL} {
+			redactField(field, &ci.Redacted, redactor.Text)
+		}
+	}
+}
+
+func redactField(field *string, mark *bool, clean func(string) string) {
+	if text := clean(*field); text != *field {
+		*field, *mark = text, true
+	}
+}
+
+// Withhold has the values of an exec's own variables redacted from now on, as [Options.Secrets] are.
+func (j *Journal) Withhold(secrets []string) { j.redactor.Add(secrets) }
