@@ -17,11 +17,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kvitto/kvitto/internal/environ"
-
 	"github.com/kvitto/kvitto/enforce/internal/inside"
 	"github.com/kvitto/kvitto/enforce/internal/view"
 	"github.com/kvitto/kvitto/internal/caller"
+	"github.com/kvitto/kvitto/internal/environ"
 	"github.com/kvitto/kvitto/internal/version"
 	"github.com/kvitto/kvitto/profiles"
 )

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/kvitto/kvitto/internal/environ"
-
 	"github.com/kvitto/kvitto/receipt"
 )
 

@@ -43,7 +43,7 @@ func (r *Receipt) checkCoverage() *Error {
 
 func (c Coverage) contradiction(phase Phase) string {
 	counted := c.Seen != nil && c.Journaled != nil && c.Lost != nil && c.Filtered != nil
-	unaccounted := slices.ContainsFunc(c.Gaps, func(g Gap) bool { return g.Reason == Unaccounted || g.Reason == InFlight && phase == AtCheckpoint })
+	unaccounted := c.Has(Unaccounted) || c.Has(InFlight) && phase == AtCheckpoint
 	switch {
 	case c.Status == Off || c.Status == Unavailable:
 		if c.Seen != nil || c.Journaled != nil || c.Lost != nil || c.Filtered != nil {

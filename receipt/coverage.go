@@ -61,6 +61,11 @@ type Coverage struct {
 	BlindTo   []BlindSpot `json:"blind_to"`
 }
 
+// Has reports whether the class has a gap for this reason.
+func (c Coverage) Has(reason Reason) bool {
+	return slices.ContainsFunc(c.Gaps, func(g Gap) bool { return g.Reason == reason })
+}
+
 // Gap is one reason why a class is not complete. From and To bound it where known.
 type Gap struct {
 	Reason Reason     `json:"reason"`

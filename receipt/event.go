@@ -95,5 +95,8 @@ func (e *Event) Subject() string {
 	return net.JoinHostPort(e.Host, strconv.Itoa(e.Port)) + e.Path
 }
 
+// Refused reports whether the sandbox kept the call from succeeding.
+func (e *Event) Refused() bool { return e.Denied != "" || e.Class == FSDeny || e.Class == Syscall }
+
 // Calls returns how many calls the line stands for.
 func (e *Event) Calls() uint64 { return max(e.Count, 1) }

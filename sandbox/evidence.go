@@ -30,7 +30,7 @@ func (r *run) checkCoverage() {
 	capped := false
 	for _, class := range receipt.Classes() {
 		c := r.receipt.Coverage[class]
-		capped = capped || slices.ContainsFunc(c.Gaps, func(g receipt.Gap) bool { return g.Reason == receipt.JournalCap })
+		capped = capped || c.Has(receipt.JournalCap)
 		if c.Status != receipt.Complete && slices.Contains(r.policy.Observe.Require, class) {
 			r.fail(evidenceError(class, c.Gaps[0].Reason))
 		}

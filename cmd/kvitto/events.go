@@ -98,7 +98,7 @@ func (f *eventFlags) print(record *receipt.Record, q *search.Question, classes [
 		if err != nil {
 			return errors.Join(err, out.Flush())
 		}
-		if classes != nil && !slices.Contains(classes, line.Class) || f.denied && line.Denied == "" && line.Class != receipt.FSDeny || !matches(&line.Event) {
+		if classes != nil && !slices.Contains(classes, line.Class) || f.denied && !line.Refused() || !matches(&line.Event) {
 			continue
 		}
 		if f.exec != 0 && line.ExecID != f.exec {

@@ -86,7 +86,7 @@ func (found *effects) outcome(e *receipt.Event) (failed, confirmed bool) {
 	switch {
 	case e.Class == receipt.Egress && e.Op == "connect": // what broke off had still been reached
 		return e.Peer == "", true
-	case e.Denied != "" || e.Class == receipt.FSDeny || e.Class == receipt.Syscall:
+	case e.Refused():
 		return true, true
 	case e.Class == receipt.Egress && e.Op == "request" && e.Peer != "": // it may have been sent
 		return false, e.Status != 0

@@ -122,7 +122,7 @@ func fileRule(rule pathRule, class receipt.Class) func(*receipt.Event) string {
 func denialRule(ignore []string, workspace string, network route.Network) func(*receipt.Event) string {
 	paths, peers := anchor(ignore, workspace, false), parsePeers(ignore)
 	return func(e *receipt.Event) string {
-		if e.Denied == "" && e.Class != receipt.FSDeny && e.Class != receipt.Syscall {
+		if !e.Refused() {
 			return ""
 		}
 		if ends, known := endpointsOf(e, network); known && !slices.ContainsFunc(ends, func(to endpoint) bool { return !to.isAmong(peers) }) {

@@ -77,11 +77,10 @@ func (g *Gate) checkChanges(d *Decision, r *receipt.Receipt) {
 
 func objectToChanges(lists Lists, r *receipt.Receipt) string {
 	c := r.Changes
-	partly := slices.ContainsFunc(r.Coverage[receipt.FSWrite].Gaps, func(g receipt.Gap) bool { return g.Reason == receipt.ChangesIncomplete })
 	switch {
 	case c == nil:
 		return "the run was made without --changes"
-	case partly:
+	case r.Coverage[receipt.FSWrite].Has(receipt.ChangesIncomplete):
 		return "not all of the workspace could be compared"
 	case c.Unexplained > 0:
 		return fmt.Sprintf("changes that no event explains: %d", c.Unexplained)

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/kvitto/kvitto/internal/environ"
-
 	"github.com/kvitto/kvitto/internal/hostrule"
 	"github.com/kvitto/kvitto/internal/secrets"
 	"github.com/kvitto/kvitto/internal/units"

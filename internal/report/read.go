@@ -20,7 +20,7 @@ const (
 
 func resultOf(e *receipt.Event) result {
 	switch {
-	case e.Denied != "" || e.Class == receipt.FSDeny || e.Class == receipt.Syscall:
+	case e.Refused():
 		return refused
 	case e.Class == receipt.Egress && e.Op == "connect": // what broke off had still been reached
 		return map[bool]result{true: done, false: failed}[e.Peer != ""]

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 
 	"github.com/kvitto/kvitto/internal/caller"
-
 	"github.com/kvitto/kvitto/receipt"
 )
 

@@ -231,7 +231,7 @@ func changed(r *receipt.Receipt) string {
 	if r.Review != nil {
 		text = units.Count(uint64(c.Count), "path") + " in the review's layer"
 	}
-	if slices.ContainsFunc(r.Coverage[receipt.FSWrite].Gaps, func(g receipt.Gap) bool { return g.Reason == receipt.ChangesIncomplete }) {
+	if r.Coverage[receipt.FSWrite].Has(receipt.ChangesIncomplete) {
 		text = "at least " + text
 	}
 	if c.Unexplained == 0 {

@@ -87,8 +87,7 @@ func (t *tree) see(e *receipt.Event) {
 }
 
 func (t *tree) apply(p *process, e *receipt.Event) {
-	denied := e.Denied != "" || e.Class == receipt.FSDeny || e.Class == receipt.Syscall
-	if denied {
+	if e.Refused() {
 		t.note(p, "kvitto.denied", e)
 	}
 	switch {
@@ -104,7 +103,7 @@ func (t *tree) apply(p *process, e *receipt.Event) {
 		s := client(e)
 		s.id, s.parent = t.out.idAt(t.line, s.kind), t.owner(e)
 		t.out.add(s)
-	case !denied && e.Class != receipt.Exec:
+	case !e.Refused() && e.Class != receipt.Exec:
 		t.note(p, text("kvitto."+string(e.Class)+"."+e.Op), e)
 	}
 }

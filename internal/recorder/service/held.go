@@ -104,11 +104,7 @@ func (s *session) signCheckpoint(c *receipt.Checkpoint) ([]byte, error) {
 	}
 	c.Schema, c.ID, c.Time, c.Coverage, c.Journal = receipt.CheckpointSchema, s.id, last.at, last.Coverage, last.Journal
 	c.Files = map[string]receipt.File{receipt.JournalFile: last.File, receipt.ExecsFile: c.Files[receipt.ExecsFile]}
-	c.Witness = &receipt.Witness{Witnessed: []receipt.Fact{}, Reported: receipt.Facts()}
-	if last.confined {
-		c.Witness.Witnessed = append(c.Witness.Witnessed, receipt.EventsFact)
-		c.Witness.Reported = slices.DeleteFunc(c.Witness.Reported, func(f receipt.Fact) bool { return f == receipt.EventsFact })
-	}
+	c.Witness = witnessOf(map[receipt.Fact]bool{receipt.EventsFact: last.confined})
 	return s.signer.SignCheckpoint(c)
 }
 

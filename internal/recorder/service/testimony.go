@@ -126,15 +126,21 @@ func (s *session) testify(r *receipt.Receipt) {
 	case conduct.Began:
 		r.Containment, r.Applied.Seccomp = receipt.Unconfined, nil
 	}
-	r.Witness = &receipt.Witness{}
+	r.Witness = witnessOf(saw)
+	s.journal.Redact(r)
+}
+
+// witnessOf lists as reported every fact that was not seen.
+func witnessOf(saw map[receipt.Fact]bool) *receipt.Witness {
+	w := &receipt.Witness{Witnessed: []receipt.Fact{}}
 	for _, fact := range receipt.Facts() {
 		if saw[fact] {
-			r.Witness.Witnessed = append(r.Witness.Witnessed, fact)
+			w.Witnessed = append(w.Witnessed, fact)
 		} else {
-			r.Witness.Reported = append(r.Witness.Reported, fact)
+			w.Reported = append(w.Reported, fact)
 		}
 	}
-	s.journal.Redact(r)
+	return w
 }
 
 // describe fills in the origin and the journal.
@@ -173,9 +179,7 @@ func (t *tree) describe(r *receipt.Receipt) {
 		case key == "wall" && !t.held:
 			limit.Hit = new(r.StoppedBy != nil && *r.StoppedBy == receipt.StoppedByWall)
 		case key == "journal":
-			limit.Hit = new(slices.ContainsFunc(slices.Collect(maps.Values(r.Coverage)), func(c receipt.Coverage) bool {
-				return slices.ContainsFunc(c.Gaps, func(g receipt.Gap) bool { return g.Reason == receipt.JournalCap })
-			}))
+			limit.Hit = new(slices.ContainsFunc(slices.Collect(maps.Values(r.Coverage)), func(c receipt.Coverage) bool { return c.Has(receipt.JournalCap) }))
 		case key == "disk" || key == "wall":
 			i := slices.IndexFunc(claimed, func(l receipt.Limit) bool { return l.Key == key })
 			if limit.Applied = i >= 0 && claimed[i].Applied; i >= 0 {

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/kvitto/kvitto/internal/environ"
-
 	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/internal/wary"
 )

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/kvitto/kvitto/internal/environ"
-
 	"github.com/kvitto/kvitto/internal/pathname"
 	"github.com/kvitto/kvitto/internal/redact"
 	"github.com/kvitto/kvitto/internal/wary"
