@@ -27,7 +27,9 @@ func (l *pushLog) add(p fleet.Pushed) {
 	case p.Err != nil:
 		e := receipt.AsError(p.Err)
 		cli.Complain(receipt.Errorf(e.Code, "%s was not pushed: %s", p.ID, e.Message).WithHint("%s", e.Hint))
-		l.code = max(l.code, map[bool]int{true: cli.ExitNo, false: cli.ExitUsage}[isVerdict(p.Err)])
+		if l.code = max(l.code, cli.ExitNo); !cli.IsVerdict(p.Err) {
+			l.code = cli.ExitUsage
+		}
 	case p.Fresh:
 		fmt.Println("stored", inert.Text(p.ID))
 	default:

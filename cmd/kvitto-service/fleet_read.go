@@ -81,20 +81,10 @@ func (c *fleetCall) pull() error {
 			return err
 		})
 	})
-	if isVerdict(err) {
-		cli.Complain(receipt.AsError(err))
-		return answerNo(true)
+	if cli.IsVerdict(err) {
+		return cli.No(err)
 	}
 	return err
-}
-
-// isVerdict reports whether err says that a record is readable and does not verify.
-func isVerdict(err error) bool {
-	if err == nil {
-		return false
-	}
-	verdict := receipt.Verdict(receipt.AsError(err).Code)
-	return verdict == receipt.Tampered || verdict == receipt.Incomplete || verdict == receipt.Untrusted
 }
 
 func (c *fleetCall) check() error {

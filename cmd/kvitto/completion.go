@@ -2,8 +2,6 @@ package main
 
 import (
 	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -128,13 +126,8 @@ func builtinNames(onlyAgents bool) (words []completion.Word) {
 
 func ownProfiles() (words []completion.Word) {
 	_ = cli.WithState(func(dirs state.Dirs) error { // as for runIDs
-		entries, err := os.ReadDir(filepath.Join(dirs.Config, "profiles"))
-		for _, entry := range entries {
-			if name, ok := strings.CutSuffix(entry.Name(), ".toml"); ok {
-				words = append(words, completion.Word{Text: name})
-			}
-		}
-		return err
+		words = completion.OneOf(profiles.Own(dirs.Config)...).Words
+		return nil
 	})
 	return words
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -41,7 +40,11 @@ func exportVerb() cli.Verb {
 				if err := f.check(flags.Changed("event")); err != nil {
 					return err
 				}
-				return answerNo(cli.WithRecord(args, f.export))
+				err := cli.WithRecord(args, f.export)
+				if err != nil && (cli.IsVerdict(err) || receipt.AsError(err).Code == export.NotComplete) {
+					return cli.No(err)
+				}
+				return err
 			}
 		},
 	}
@@ -102,16 +105,4 @@ func (f *exportFlags) write(out *os.File, record *receipt.Record) (err error) {
 		}
 		return export.Trace(out, record, trusted, classes)
 	})
-}
-
-// answerNo gives the exit code of a failed check to a record that is readable and unfit.
-func answerNo(err error) error {
-	if e, ok := errors.AsType[*receipt.Error](err); ok {
-		switch e.Code {
-		case string(receipt.Tampered), string(receipt.Incomplete), string(receipt.Untrusted), export.NotComplete:
-			cli.Complain(e)
-			return cli.ExitCode(cli.ExitNo)
-		}
-	}
-	return err
 }

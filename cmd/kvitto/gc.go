@@ -61,7 +61,7 @@ func (f *gcFlags) collect() error {
 	}
 	var errs []error
 	if !f.dryRun {
-		errs = append(errs, freeLeftovers(os.Stdout), cli.WithState(f.sweep), cli.WithState(sweepDrafts), cli.WithState(sweepSandboxes), cli.WithState(f.freeReviews))
+		errs = append(errs, freeLeftovers(), cli.WithState(f.sweep), cli.WithState(sweepDrafts), cli.WithState(sweepSandboxes), cli.WithState(f.freeReviews))
 	}
 	if f.images {
 		errs = append(errs, cli.WithState(func(dirs state.Dirs) error { return pruneImages(dirs, retention) }))

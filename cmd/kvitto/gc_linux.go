@@ -12,6 +12,8 @@ import (
 	"github.com/kvitto/kvitto/internal/snapshots"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/internal/units"
+	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/sandbox"
 )
 
 // sweepDrafts removes what interrupted fetches and snapshots have left.
@@ -56,4 +58,27 @@ func pruneImages(dirs state.Dirs, keep state.Retention) (err error) {
 		}
 	}
 	return err
+}
+
+func freeLeftovers() error {
+	freed, err := sandbox.FreeLeftovers()
+	for _, path := range freed {
+		fmt.Printf("freed %s\n", inert.Text(path))
+	}
+	if err != nil {
+		return receipt.Errorf("cleanup", "%w", err).WithHint("try again when the run's last process has gone")
+	}
+	return nil
+}
+
+// sweepSandboxes removes the sockets and workspaces of keepers that died.
+func sweepSandboxes(dirs state.Dirs) error {
+	removed, err := dirs.SweepLodgings()
+	for _, dir := range removed {
+		fmt.Printf("removed %s\n", inert.Text(dir))
+	}
+	if err != nil {
+		return receipt.Errorf("cleanup", "%w", err).WithHint("try again when the sandbox's last process has gone")
+	}
+	return nil
 }

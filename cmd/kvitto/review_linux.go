@@ -111,9 +111,8 @@ func apply(r *review.Review, req review.Request) error {
 		cli.Note(fmt.Sprintf("%s: %s", c.Path, c.Why))
 	}
 	if n := len(outcome.Conflicts); n > 0 {
-		cli.Complain(receipt.Errorf("conflict", "nothing was applied: %s with the workspace", units.Count(n, "conflict")).
+		return cli.No(receipt.Errorf("conflict", "nothing was applied: %s with the workspace", units.Count(n, "conflict")).
 			WithHint(`leave such a path out with --exclude, overwrite it with --force, or merge it with "kvitto diff RUN PATH | git apply --3way"`))
-		return cli.ExitCode(cli.ExitNo)
 	}
 	cli.Note(r.Warnings(outcome.Applied)...)
 	done, left := "applied", ""

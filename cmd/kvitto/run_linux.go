@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -60,7 +59,7 @@ func (f *runFlags) run(argv []string) error {
 	if err != nil {
 		return err
 	}
-	config.Stdin, config.Stdout, config.Stderr, config.Signals = os.Stdin, os.Stdout, os.Stderr, catchSignals()
+	config.Stdin, config.Stdout, config.Stderr, config.Signals = os.Stdin, os.Stdout, os.Stderr, catchSignals(syscall.SIGTSTP)
 	var tally summary.Tally
 	if !f.Quiet {
 		tally.Workspace = realPath(config.Workspace)
@@ -104,20 +103,6 @@ func tellDenial(to *os.File, e *receipt.Event) {
 	fmt.Fprintln(to, line)
 }
 
-// catchSignals leaves ignored what the caller ignores, as nohup does.
-func catchSignals() <-chan os.Signal {
-	signals := make(chan os.Signal, 16)
-	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP,
-		syscall.SIGTSTP, syscall.SIGWINCH, syscall.SIGUSR1, syscall.SIGUSR2} {
-		if !signal.Ignored(s) {
-			signal.Notify(signals, s)
-		}
-	}
-	// A closed stderr must not turn the command's exit code into ours.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	return signals
-}
-
 // progress says nothing about a workspace that is read within a second.
 func progress(w io.Writer) func(int, int64) {
 	var next time.Time
@@ -132,17 +117,6 @@ func progress(w io.Writer) func(int, int64) {
 		}
 		last = files
 	}
-}
-
-func freeLeftovers(w io.Writer) error {
-	freed, err := sandbox.FreeLeftovers()
-	for _, path := range freed {
-		fmt.Fprintf(w, "freed %s\n", inert.Text(path))
-	}
-	if err != nil {
-		return receipt.Errorf("cleanup", "%w", err).WithHint("try again when the run's last process has gone")
-	}
-	return nil
 }
 
 // realPath spells the workspace as events will, or returns "" if it cannot be found.

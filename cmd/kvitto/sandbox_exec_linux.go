@@ -112,15 +112,9 @@ func (f *execFlags) exec(id string, argv []string) error {
 
 // attend runs the command with this process's signals and, if it has a terminal, its keys.
 func attend(s *sandbox.Sandbox, e sandbox.Exec, tty bool) (*sandbox.ExecResult, error) {
-	ignoreBrokenPipes()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	caught, passed, sizes := make(chan os.Signal, 16), make(chan os.Signal, 16), make(chan sandbox.Size, 16)
-	for _, s := range []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGWINCH, syscall.SIGUSR1, syscall.SIGUSR2} {
-		if !signal.Ignored(s) {
-			signal.Notify(caught, s)
-		}
-	}
+	caught, passed, sizes := catchSignals(), make(chan os.Signal, 16), make(chan sandbox.Size, 16)
 	defer signal.Stop(caught)
 	go func() {
 		for s := range caught {
@@ -152,9 +146,6 @@ func terminalSize() sandbox.Size {
 	}
 	return sandbox.Size{Rows: 24, Columns: 80}
 }
-
-// ignoreBrokenPipes makes a write to a closed stdout or stderr an error, and not this process's end.
-func ignoreBrokenPipes() { signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) }
 
 // tell says only what is out of the ordinary.
 func (f *execFlags) tell(id string, r *sandbox.ExecResult) {

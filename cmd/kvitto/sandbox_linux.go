@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kvitto/kvitto/internal/cli"
-	"github.com/kvitto/kvitto/internal/inert"
 	"github.com/kvitto/kvitto/internal/runflags"
 	"github.com/kvitto/kvitto/internal/sibling"
 	"github.com/kvitto/kvitto/internal/state"
@@ -191,16 +190,4 @@ func sandboxIDs() (ids []string) {
 		ids = append(ids, info.ID)
 	}
 	return ids
-}
-
-// sweepSandboxes removes the sockets and workspaces of keepers that died.
-func sweepSandboxes(dirs state.Dirs) error {
-	removed, err := dirs.SweepLodgings()
-	for _, dir := range removed {
-		fmt.Printf("removed %s\n", inert.Text(dir))
-	}
-	if err != nil {
-		return receipt.Errorf("cleanup", "%w", err).WithHint("try again when the sandbox's last process has gone")
-	}
-	return nil
 }

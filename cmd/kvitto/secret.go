@@ -64,8 +64,7 @@ func removeSecret(store secrets.Store, name string) error {
 	if err != nil || found {
 		return err
 	}
-	cli.Complain(receipt.Errorf("secret", "there is no secret %s", name).WithHint(`"kvitto secret list" shows the names`))
-	return cli.ExitCode(cli.ExitNo)
+	return cli.No(receipt.Errorf("secret", "there is no secret %s", name).WithHint(`"kvitto secret list" shows the names`))
 }
 
 func listSecrets(store secrets.Store, asJSON bool) error {

@@ -55,6 +55,12 @@ func ExitWith(code int, err error) error {
 	return ExitCode(code)
 }
 
+// No tells the user why a check says no, and ends the verb with that code.
+func No(why error) error {
+	Complain(receipt.AsError(why))
+	return ExitCode(ExitNo)
+}
+
 // PrintJSON writes v to standard output, harmless to a terminal.
 func PrintJSON(v any) error {
 	data, err := exactjson.Marshal(v)
@@ -182,5 +188,12 @@ func (v Verb) help(w io.Writer, flags *pflag.FlagSet) {
 	}
 	if len(v.Examples) > 0 {
 		fmt.Fprintf(w, "\nExamples:\n  %s\n", strings.Join(v.Examples, "\n  "))
+	}
+}
+
+// Note tells the user what is neither an error nor part of the output.
+func Note(lines ...string) {
+	for _, line := range lines {
+		fmt.Fprintf(os.Stderr, "kvitto: %s\n", inert.Text(line))
 	}
 }

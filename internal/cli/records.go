@@ -61,3 +61,12 @@ func WithTrust(runs, sources []string, f func(state.Dirs, []*ecdsa.PublicKey) er
 		return f(dirs, trusted)
 	})
 }
+
+// IsVerdict reports whether err says that a record is readable and does not verify.
+func IsVerdict(err error) bool {
+	if err == nil {
+		return false
+	}
+	verdict := receipt.Verdict(receipt.AsError(err).Code)
+	return verdict == receipt.Tampered || verdict == receipt.Incomplete || verdict == receipt.Untrusted
+}

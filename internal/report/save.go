@@ -1,10 +1,10 @@
 package report
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 
+	"github.com/kvitto/kvitto/internal/export"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -15,24 +15,18 @@ func (r *Report) Save(path string, records []*receipt.Record) error {
 	if err == nil && !old.Mode().IsRegular() {
 		return receipt.Errorf("usage", "%s is there, and is not a regular file", path).WithHint("name a file, or - for standard output")
 	}
-	dir, _ := os.Stat(filepath.Dir(path)) // if it is missing, CreateTemp says so
+	dir, _ := os.Stat(filepath.Dir(path)) // if it is missing, writing says so
 	for _, record := range records {
 		if info, err := os.Stat(record.Path); err == nil && (os.SameFile(info, old) || old != nil && os.SameFile(info, dir) && isPartOf(record, old.Name())) {
 			return receipt.Errorf("usage", "%s is part of the record", path).WithHint("give -o another name, such as report.html")
 		}
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".kvitto-report-*")
-	if err == nil {
-		defer os.Remove(draft.Name())
-		_, err = draft.Write(r.HTML)
-		if err = errors.Join(err, draft.Close()); err == nil {
-			err = os.Rename(draft.Name(), path)
+	return export.ToFile(path, func(draft *os.File) error {
+		if _, err := draft.Write(r.HTML); err != nil {
+			return receipt.Errorf("output", "cannot write %s: %w", path, err).WithHint("name a place that has room")
 		}
-	}
-	if err != nil {
-		return receipt.Errorf("usage", "cannot write %s: %w", path, err).WithHint("name a place that you can write, with room")
-	}
-	return nil
+		return nil
+	})
 }
 
 func isPartOf(record *receipt.Record, file string) bool {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kvitto/kvitto/internal/cli"
 	"github.com/kvitto/kvitto/internal/sibling"
+	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/internal/tracing"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -20,4 +21,15 @@ func beginTrace(errands *sibling.Errands) *receipt.Trace {
 		errands.Add(sibling.SendSpans())
 	}
 	return trace
+}
+
+// pushIfJoined has a run send its record to the fleet's store.
+func pushIfJoined(errands *sibling.Errands) {
+	// A fault in the state directory refuses the run itself.
+	_ = cli.WithState(func(dirs state.Dirs) error {
+		if dirs.Joined() {
+			errands.Add(sibling.Push())
+		}
+		return nil
+	})
 }
