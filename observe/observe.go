@@ -165,16 +165,15 @@ func (o *Observer) deliver(raw []byte, e *receipt.Event) {
 		}
 	case verdict == undecodable:
 		o.Journal.AddGap(e.Class, gapAt(receipt.DecodeError, e.Time))
-	case o.Foreign != nil && verdict != routine:
-		if verdict == nameless {
-			o.Journal.AddGap(e.Class, gapAt(receipt.NameUnreadable, e.Time))
-		}
-		o.Foreign.Take(e)
-	case verdict == routine, e.Error != "" && !o.Explain(e) && e.Class == receipt.FSDeny:
+	case verdict == routine, o.Foreign == nil && e.Error != "" && !o.Explain(e) && e.Class == receipt.FSDeny:
 		o.Journal.Filter(e.Class)
 	default:
 		if verdict == nameless {
 			o.Journal.AddGap(e.Class, gapAt(receipt.NameUnreadable, e.Time))
+		}
+		if o.Foreign != nil {
+			o.Foreign.Take(e)
+			return
 		}
 		if o.Witness != nil {
 			o.Witness(e)

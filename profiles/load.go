@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
+	"github.com/kvitto/kvitto/internal/wary"
 	"github.com/kvitto/kvitto/receipt"
 )
 
@@ -200,17 +200,13 @@ func loadFile(path string, mayBePipe bool) (*source, error) {
 	return parse(path, data)
 }
 
-func readAtMost(path string, n int64, mayBePipe bool) ([]byte, error) {
-	flags := os.O_RDONLY
-	if !mayBePipe {
-		if info, err := os.Stat(path); err != nil {
-			return nil, err
-		} else if !info.Mode().IsRegular() {
-			return nil, &fs.PathError{Op: "open", Path: path, Err: errors.New("it is not a regular file")}
-		}
-		flags |= syscall.O_NONBLOCK
+func readAtMost(path string, n int64, mayBePipe bool) (_ []byte, err error) {
+	var f *os.File
+	if mayBePipe {
+		f, err = os.Open(path)
+	} else {
+		f, _, err = wary.OpenPath(path)
 	}
-	f, err := os.OpenFile(path, flags, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -46,7 +46,7 @@ func (r *run) snapshot() (s *changes.Snapshot, err error) {
 		}
 	}
 	err = r.user.Do(func() (err error) {
-		for _, own := range r.ownFiles() {
+		for _, own := range ownFiles(r.dirs, r.slot.Dir, r.attest.KeyFile) {
 			skip(os.Stat(own.path))
 		}
 		s, err = changes.Take(r.plan.Workspace, opts)
@@ -63,23 +63,34 @@ func (r *run) changesIncomplete(err error) {
 	r.warn("changes", fmt.Errorf("cannot compare all of the workspace: %w", err))
 }
 
-func (r *run) noteWorkspace() error {
+// readWorkspace is the first of the two snapshots.
+func (r *run) readWorkspace() (*changes.Snapshot, error) {
 	before, err := r.snapshot()
 	if err != nil {
-		return receipt.Errorf("changes", "reading the workspace: %w", err).WithHint("drop --changes to start at once")
+		return nil, receipt.Errorf("changes", "reading the workspace: %w", err).WithHint("drop --changes to start at once")
 	}
-	r.model = changes.NewModel(before, r.plan.Follow)
-	return nil
+	return before, nil
+}
+
+func (r *run) noteWorkspace() error {
+	before, err := r.readWorkspace()
+	if err == nil {
+		r.model = changes.NewModel(before, r.plan.Follow)
+	}
+	return err
 }
 
 func (r *run) compareWorkspace() {
-	after, err := r.snapshot()
-	if err != nil {
+	if after, err := r.snapshot(); err != nil {
 		r.changesIncomplete(err)
-		return
+	} else {
+		r.noteChanges(r.model.Compare(after))
 	}
-	r.receipt.Changes = r.model.Compare(after)
-	if n := uint64(r.receipt.Changes.Unexplained); n > 0 {
-		r.record.Journal().AddGap(receipt.FSWrite, receipt.Gap{Reason: receipt.UnexplainedChange, Count: &n})
+}
+
+// noteChanges puts them in the receipt, with a gap for those that no event explains.
+func (r *run) noteChanges(found *receipt.Changes) {
+	if r.receipt.Changes = found; found.Unexplained > 0 {
+		r.record.Journal().AddGap(receipt.FSWrite, receipt.Gap{Reason: receipt.UnexplainedChange, Count: new(uint64(found.Unexplained))})
 	}
 }

@@ -77,3 +77,13 @@ func (r *run) canHostGuest() error {
 	}
 	return receipt.Errorf("privileges", "only the host's own root can run a command as the uid %d", r.Guest.UID).WithHint("use sudo, outside any container")
 }
+
+// asOwner calls f with the rights of the state's owner, from a thread that has the command's.
+func (r *run) asOwner(f func() error) error {
+	if r.Guest == nil {
+		return f()
+	}
+	done := make(chan error)
+	go func() { done <- r.user.Do(f) }()
+	return <-done
+}

@@ -74,13 +74,16 @@ func (h *held) exec(ctx context.Context, s Exec) (*ExecResult, error) {
 		result.Problem = h.execError(s.Argv[0], end.Outcome)
 	}
 	if h.attempts != nil && end.PID != 0 && failure == nil && !end.Orphaned {
-		h.attempts.AwaitExit(id, map[bool]int{false: end.PID}[end.Stopped])
+		if end.Stopped {
+			end.PID = 0 // all of its tree has ended
+		}
+		h.attempts.AwaitExit(id, end.PID)
 	}
 	result.Coverage, result.Checkpoint, err = h.checkpoint(&result.Execution, before)
 
 	h.mu.Lock()
 	result.Denied, result.Denials = live.denied, slices.Clip(live.denials)
-	if wall := h.policy.Limits.Wall; result.ExitCode() == 124 && result.Reason != nil && wall > 0 && (s.Timeout == 0 || s.Timeout >= wall) {
+	if wall := h.policy.Limits.Wall; result.Reason != nil && *result.Reason == receipt.ExecDeadline && wall > 0 && (s.Timeout == 0 || s.Timeout >= wall) {
 		h.timedOut = true
 	}
 	h.mu.Unlock()

@@ -51,12 +51,9 @@ func (p *Preview) layOut(r *run) (err error) {
 		return err
 	}
 	p.Caveats = p.plan.Caveats()
-	for _, own := range []ownFile{
-		{r.dirs.State, "kvitto's state directory"}, {r.dirs.Config, "kvitto's configuration"},
-		{r.Record, "the record"}, {r.Key, "the signing key"},
-	} {
+	for _, own := range ownFiles(r.dirs, r.Record, r.Key) {
 		path, err := filepath.Abs(own.path)
-		if err != nil || own.path == "" {
+		if err != nil {
 			continue
 		}
 		if _, err := os.Stat(path); err != nil {

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/kvitto/kvitto/internal/origin"
 	"github.com/kvitto/kvitto/internal/probes"
+	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/internal/version"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
@@ -75,7 +77,7 @@ func (r *run) openRecord() (err error) {
 	for _, class := range r.policy.Observe.Classes {
 		r.record.Journal().Watch(class, r.observerOf(class))
 	}
-	for _, own := range r.ownFiles() {
+	for _, own := range ownFiles(r.dirs, r.slot.Dir, r.attest.KeyFile) {
 		if err := r.plan.Hide(own.path, own.what); err != nil {
 			return err
 		}
@@ -94,12 +96,9 @@ func recordError(dir string, err error) error {
 type ownFile struct{ path, what string }
 
 // ownFiles are what the command must neither read nor change.
-func (r *run) ownFiles() []ownFile {
-	all := []ownFile{{r.dirs.State, "kvitto's state directory"}, {r.dirs.Config, "kvitto's configuration"}, {r.slot.Dir, "the record"}}
-	if r.attest.KeyFile != "" {
-		all = append(all, ownFile{r.attest.KeyFile, "the signing key"})
-	}
-	return all
+func ownFiles(dirs state.Dirs, record, key string) []ownFile {
+	all := []ownFile{{dirs.State, "kvitto's state directory"}, {dirs.Config, "kvitto's configuration"}, {record, "the record"}, {key, "the signing key"}}
+	return slices.DeleteFunc(all, func(f ownFile) bool { return f.path == "" })
 }
 
 // announce writes the receipt as running, so that no command runs without a trace.

@@ -3,7 +3,6 @@
 package sandbox
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -46,8 +45,8 @@ func (r *run) checkReview() error {
 func (r *run) beginReview() (err error) {
 	u := new(underReview)
 	if r.policy.Observe.Changes {
-		if u.whole, err = r.snapshot(); err != nil {
-			return receipt.Errorf("changes", "reading the workspace: %w", err).WithHint("drop --changes to start at once")
+		if u.whole, err = r.readWorkspace(); err != nil {
+			return err
 		}
 	}
 	r.review = u
@@ -150,11 +149,8 @@ func (r *run) witnessLayer(sealed *review.Review) {
 	for i, c := range sealed.Changes {
 		differences[i] = changes.Difference{Path: filepath.Join(r.plan.Workspace, string(c.Path)), Before: side(c.Before), After: side(c.After)}
 	}
-	_ = r.user.Do(func() error { r.receipt.Changes = r.review.model.CompareLayer(differences, r.review.whole); return nil })
-	if r.receipt.Changes == nil {
-		r.changesIncomplete(errors.New("cannot act as the user"))
-	} else if n := uint64(r.receipt.Changes.Unexplained); n > 0 {
-		r.record.Journal().AddGap(receipt.FSWrite, receipt.Gap{Reason: receipt.UnexplainedChange, Count: &n})
+	if err := r.user.Do(func() error { r.noteChanges(r.review.model.CompareLayer(differences, r.review.whole)); return nil }); err != nil {
+		r.changesIncomplete(err)
 	}
 	if i := slices.IndexFunc(sealed.LeftOut, func(o review.Omission) bool { return o.Unread }); i >= 0 {
 		r.changesIncomplete(fmt.Errorf("%.200s: %s", sealed.LeftOut[i].Path, sealed.LeftOut[i].Why))

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -139,50 +138,3 @@ func checkRecent(pid int) error {
 
 // isRecent knows that ids are given out in a circle of most, and have got to last.
 func isRecent(pid, last, most uint64) bool { return pid < most && (last+most-pid)%most < most/2 }
-
-// Hold freezes the run, and returns when every process has stopped.
-func (g *Group) Hold(within time.Duration) error {
-	if err := g.Freeze(true); err != nil {
-		return err
-	}
-	if !waitFor(g.leaf, "frozen", 1, within) {
-		return os.ErrDeadlineExceeded
-	}
-	return nil
-}
-
-// FD returns the v2 leaf's descriptor.
-func (g *Group) FD() int { return int(g.Dir.Fd()) }
-
-// carryAll copies the limits of each cgroup from the caller's own up to the leaf's parent.
-func (h *host) carryAll(leaf string) (names []string, err error) {
-	for dir := h.own; dir != filepath.Dir(leaf); dir = filepath.Dir(dir) {
-		if h.foreign {
-			if err := checkUnguarded(dir); err != nil {
-				return nil, err
-			}
-		}
-		more, err := carry(dir, leaf)
-		if err != nil {
-			return nil, err
-		}
-		for _, name := range more {
-			file, _, _ := strings.Cut(name, "=")
-			names = append(slices.DeleteFunc(names, func(n string) bool { return strings.HasPrefix(n, file+"=") }), name)
-		}
-	}
-	return names, nil
-}
-
-// allowsLess reports whether one value of a setting is a smaller amount, or rate, than another.
-func allowsLess(value, other string) bool {
-	rate := func(text string) (float64, error) {
-		amount, period, _ := strings.Cut(text, " ")
-		n, err := strconv.ParseFloat(amount, 64)
-		per, _ := strconv.ParseFloat(period, 64) // an amount has none
-		return n / max(per, 1), err
-	}
-	a, errA := rate(value)
-	b, errB := rate(other)
-	return errA == nil && errB == nil && a < b
-}

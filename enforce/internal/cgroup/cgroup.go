@@ -13,8 +13,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -131,6 +129,9 @@ func (g *Group) dirs() []string {
 	return dirs
 }
 
+// FD returns the v2 leaf's descriptor.
+func (g *Group) FD() int { return int(g.Dir.Fd()) }
+
 // Admit has nothing to do, since the init is born in the leaf.
 func (g *Group) Admit(int) error { return nil }
 
@@ -140,6 +141,17 @@ func (g *Group) Kill() error { return write(g.leaf, "cgroup.kill", "1") }
 // Freeze freezes or thaws every process of the run.
 func (g *Group) Freeze(frozen bool) error {
 	return write(g.leaf, "cgroup.freeze", map[bool]string{true: "1", false: "0"}[frozen])
+}
+
+// Hold freezes the run, and returns when every process has stopped.
+func (g *Group) Hold(within time.Duration) error {
+	if err := g.Freeze(true); err != nil {
+		return err
+	}
+	if !waitFor(g.leaf, "frozen", 1, within) {
+		return os.ErrDeadlineExceeded
+	}
+	return nil
 }
 
 // WaitEmpty reports whether the kernel says, within the time, that no process is left.
@@ -187,35 +199,4 @@ func removeAll(dirs []string) (err error) {
 		}
 	}
 	return err
-}
-
-func read(dir, file string) (string, error) {
-	text, err := os.ReadFile(filepath.Join(dir, file))
-	return strings.TrimSpace(string(text)), err
-}
-
-func write(dir, file, value string) error {
-	f, err := os.OpenFile(filepath.Join(dir, file), os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	_, err = f.WriteString(value)
-	return errors.Join(err, f.Close())
-}
-
-// counter reads a number: the file's whole content, or what follows key on a line.
-func counter(dir, file, key string) (uint64, error) {
-	text, err := read(dir, file)
-	if err != nil {
-		return 0, err
-	}
-	if key == "" {
-		return strconv.ParseUint(text, 10, 64)
-	}
-	for line := range strings.Lines(text) {
-		if value, ok := strings.CutPrefix(line, key+" "); ok {
-			return strconv.ParseUint(strings.TrimSpace(value), 10, 64)
-		}
-	}
-	return 0, fmt.Errorf("%s has no %s", filepath.Join(dir, file), key)
 }

@@ -119,31 +119,3 @@ func missing(dir, file string, controllers []string) []string {
 	text, _ := read(dir, file) // what cannot be read lists none
 	return slices.DeleteFunc(slices.Clone(controllers), func(c string) bool { return slices.Contains(strings.Fields(text), c) })
 }
-
-// carried are the settings with which a cgroup limits all that is under it.
-var carried = []string{
-	"memory.max", "memory.high", "memory.swap.max", "memory.swap.high", "memory.zswap.max",
-	"pids.max", "cpu.max", "cpuset.cpus", "cpuset.mems", "io.max",
-}
-
-// carry copies a cgroup's limits to one that has none tighter, and returns those that it had.
-func carry(from, to string) (names []string, err error) {
-	for _, file := range carried {
-		value, err := read(from, file)
-		if errors.Is(err, os.ErrNotExist) || err == nil && (value == "" || strings.HasPrefix(value, "max")) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		if known, _ := read(to, file); !strings.HasPrefix(file, "cpuset.") && file != "io.max" && allowsLess(known, value) {
-			continue
-		}
-		for line := range strings.Lines(value) {
-			if err := write(to, file, line); err != nil {
-				return nil, err
-			}
-		}
-		names = append(names, file+"="+value)
-	}
-	return names, nil
-}

@@ -90,6 +90,14 @@ func (g *Group) limitMemory() error {
 	return limitError("memory", errors.Join(err, confirm(g.leaf, "memory.max", limit), write(g.leaf, "memory.oom.group", "1")))
 }
 
+// Divide has the memory limit kill one process at a time, and not the whole tree.
+func (g *Group) Divide() error {
+	if _, v1 := g.v1["memory"]; v1 || g.limits.Memory == 0 {
+		return nil
+	}
+	return limitError("memory", set(g.leaf, "memory.oom.group", 0))
+}
+
 func (g *Group) limitCPU() error {
 	if g.limits.CPU == 0 {
 		return nil
@@ -146,32 +154,4 @@ func (g *Group) pick(controller, v1, v2 string) string {
 		return v1
 	}
 	return v2
-}
-
-// Hit says from the kernel's counters whether a limit has been reached: memory killed a
-// process, pids refused one, or cpu held the tree back. It is nil if they cannot be read.
-func (g *Group) Hit(key string) *bool {
-	file, name := "pids.events", "max"
-	switch key {
-	case "memory":
-		file, name = g.pick(key, "memory.oom_control", "memory.events"), "oom_kill"
-	case "cpu":
-		file, name = "cpu.stat", "nr_throttled"
-	}
-	n, err := counter(g.dirOf(key), file, name)
-	if err != nil {
-		return nil
-	}
-	return new(n > 0)
-}
-
-// Usage returns what the kernel has counted. The peak needs the memory controller.
-func (g *Group) Usage() (u receipt.Usage) {
-	if micros, err := counter(g.leaf, "cpu.stat", "usage_usec"); err == nil {
-		u.CPUSeconds = new(float64(micros) / 1e6)
-	}
-	if peak, err := counter(g.dirOf("memory"), g.pick("memory", "memory.max_usage_in_bytes", "memory.peak"), ""); err == nil {
-		u.PeakMemoryBytes = &peak
-	}
-	return u
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -70,43 +69,6 @@ func (p *process) prepareHeld(ready *Ready) error {
 	const score = "/proc/self/oom_score_adj"
 	if h.usualScore, err = os.ReadFile(score); err == nil {
 		h.oomScore, err = os.OpenFile(score, os.O_WRONLY, 0)
-	}
-	return err
-}
-
-// sigaction is the kernel's struct.
-type sigaction struct{ handler, flags, restorer, mask uintptr }
-
-func swapAction(signal unix.Signal, next *sigaction) (last sigaction, err error) {
-	_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(&last)), 8, 0, 0)
-	if errno != 0 {
-		return last, errno
-	}
-	return last, nil
-}
-
-//go:nosplit
-//go:norace
-func doNothing() {}
-
-// deafen does for a held init what the default actions do for the other. Linux 6.1 spares PID 1
-// only the signals that the thread they name does not block, and a thread blocks all while it forks.
-func deafen() error {
-	const ignore = 1
-	model, err := swapAction(unix.SIGSEGV, nil)
-	handler := doNothing
-	model.handler = **(**uintptr)(unsafe.Pointer(&handler))
-	for signal := unix.Signal(1); signal <= 64 && err == nil; signal++ {
-		var was sigaction
-		switch was, err = swapAction(signal, nil); {
-		case signal == unix.SIGKILL || signal == unix.SIGSTOP:
-		case signal == unix.SIGCHLD: // to ignore it would be to reap unseen
-			_, err = swapAction(signal, &sigaction{})
-		case was.handler > ignore: // the runtime's, so it gives a child the default
-			_, err = swapAction(signal, &sigaction{handler: ignore})
-		default: // a child would go on ignoring it, but loses a handler
-			_, err = swapAction(signal, &model)
-		}
 	}
 	return err
 }
@@ -186,18 +148,4 @@ func (h *held) spawn(order *Spawn, given []int) (answer Spawned, master int) {
 		return fail(err), master
 	}
 	return answer, master
-}
-
-func openTerminal(size *unix.Winsize) (master, terminal int, err error) {
-	const flags = unix.O_RDWR | unix.O_CLOEXEC | unix.O_NOCTTY
-	if master, err = unix.Open("/dev/ptmx", flags, 0); err != nil {
-		return -1, -1, err
-	}
-	if err = errors.Join(unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0), unix.IoctlSetWinsize(master, unix.TIOCSWINSZ, size)); err == nil {
-		peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags)
-		if err = errno; errno == 0 {
-			return master, int(peer), nil
-		}
-	}
-	return -1, -1, errors.Join(err, unix.Close(master))
 }

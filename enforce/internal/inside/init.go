@@ -149,16 +149,6 @@ func (p *process) obey(start chan<- struct{}, started <-chan int) {
 	}
 }
 
-// dropHandlers makes the kernel drop every signal from inside, as it does for a PID 1 without a handler.
-func dropHandlers() (err error) {
-	for signal := unix.Signal(1); signal <= 64 && err == nil; signal++ {
-		if signal != unix.SIGKILL && signal != unix.SIGSTOP {
-			_, err = swapAction(signal, &sigaction{})
-		}
-	}
-	return err
-}
-
 // shield puts the init out of the command's reach, and ties it to the supervisor.
 func shield() error {
 	// A frozen init cannot notice that the control socket has closed, but it can be killed.

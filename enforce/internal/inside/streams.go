@@ -28,18 +28,25 @@ func ownStreams(streams [3]Stream) (master int, err error) {
 	if !slices.Contains(streams[:], Terminal) {
 		return 0, nil
 	}
-	const flags = unix.O_RDWR | unix.O_CLOEXEC | unix.O_NOCTTY
-	if master, err = unix.Open("/dev/ptmx", flags, 0); err != nil {
-		return 0, err
-	}
-	if err := unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0); err != nil {
-		return 0, err
-	}
-	terminal, err := unix.Open("/dev/pts/0", flags, 0) // the first of a new devpts
+	master, terminal, err := openTerminal(&unix.Winsize{}) // the supervisor gives it its size
 	if err != nil {
 		return 0, err
 	}
 	return master, errors.Join(unix.IoctlSetInt(terminal, unix.TIOCSCTTY, 0), replace(streams, Terminal, terminal))
+}
+
+func openTerminal(size *unix.Winsize) (master, terminal int, err error) {
+	const flags = unix.O_RDWR | unix.O_CLOEXEC | unix.O_NOCTTY
+	if master, err = unix.Open("/dev/ptmx", flags, 0); err != nil {
+		return -1, -1, err
+	}
+	if err = errors.Join(unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0), unix.IoctlSetWinsize(master, unix.TIOCSWINSZ, size)); err == nil {
+		peer, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, flags)
+		if err = errno; errno == 0 {
+			return master, int(peer), nil
+		}
+	}
+	return -1, -1, errors.Join(err, unix.Close(master))
 }
 
 // reopenInput makes the file stdin, and reports whether it could. The host's root must still

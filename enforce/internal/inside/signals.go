@@ -1,0 +1,56 @@
+//go:build linux
+
+package inside
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// sigaction is the kernel's struct.
+type sigaction struct{ handler, flags, restorer, mask uintptr }
+
+func swapAction(signal unix.Signal, next *sigaction) (last sigaction, err error) {
+	_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(next)), uintptr(unsafe.Pointer(&last)), 8, 0, 0)
+	if errno != 0 {
+		return last, errno
+	}
+	return last, nil
+}
+
+// dropHandlers makes the kernel drop every signal from inside, as it does for a PID 1 without a handler.
+func dropHandlers() (err error) {
+	for signal := unix.Signal(1); signal <= 64 && err == nil; signal++ {
+		if signal != unix.SIGKILL && signal != unix.SIGSTOP {
+			_, err = swapAction(signal, &sigaction{})
+		}
+	}
+	return err
+}
+
+//go:nosplit
+//go:norace
+func doNothing() {}
+
+// deafen does for a held init what the default actions do for the other. Linux 6.1 spares PID 1
+// only the signals that the thread they name does not block, and a thread blocks all while it forks.
+func deafen() error {
+	const ignore = 1
+	model, err := swapAction(unix.SIGSEGV, nil)
+	handler := doNothing
+	model.handler = **(**uintptr)(unsafe.Pointer(&handler))
+	for signal := unix.Signal(1); signal <= 64 && err == nil; signal++ {
+		var was sigaction
+		switch was, err = swapAction(signal, nil); {
+		case signal == unix.SIGKILL || signal == unix.SIGSTOP:
+		case signal == unix.SIGCHLD: // to ignore it would be to reap unseen
+			_, err = swapAction(signal, &sigaction{})
+		case was.handler > ignore: // the runtime's, so it gives a child the default
+			_, err = swapAction(signal, &sigaction{handler: ignore})
+		default: // a child would go on ignoring it, but loses a handler
+			_, err = swapAction(signal, &model)
+		}
+	}
+	return err
+}

@@ -1,0 +1,94 @@
+//go:build linux
+
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/kvitto/kvitto/internal/exactjson"
+	"github.com/kvitto/kvitto/internal/snapshots"
+	"github.com/kvitto/kvitto/profiles"
+	"github.com/kvitto/kvitto/receipt"
+	"github.com/kvitto/kvitto/sandbox/internal/line"
+)
+
+// snapshotFor gives up if the client or the sandbox goes.
+func (k *keeper) snapshotFor(conn *line.Conn) (reply, error) {
+	if err := k.enter(); err != nil {
+		return reply{}, err
+	}
+	defer k.users.Done()
+	ctx, cancel := context.WithCancel(k.life)
+	defer cancel()
+	go func() { _ = conn.Receive(new(struct{}), nil); cancel() }()
+	taken, err := k.snapshot(ctx)
+	if _, worded := errors.AsType[*receipt.Error](err); err == nil {
+		return reply{Snapshot: new(describeSnapshot(taken))}, nil
+	} else if worded {
+		return reply{}, err
+	}
+	switch {
+	case k.life.Err() != nil:
+		return reply{}, k.endedError()
+	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT):
+		return reply{}, receipt.Errorf("no_space", "there is no room for the snapshot: %w", err).WithHint("free some under %s", k.dirs.State)
+	}
+	return reply{}, receipt.Errorf("snapshot", "cannot take the snapshot: %w", err).WithHint("the sandbox is unharmed; remove that file, and try again")
+}
+
+func (k *keeper) snapshot(ctx context.Context) (taken *snapshots.Snapshot, err error) {
+	header := snapshots.Header{Sandbox: k.info.ID, Created: time.Now().UTC(), Agent: k.info.Agent, Labels: k.info.Labels}
+	if header.Terms, err = k.terms(); err != nil {
+		return nil, err
+	}
+	var draft *snapshots.Draft
+	if err := k.user.Do(func() (err error) { draft, err = snapshots.In(k.dirs.State).Begin(header, k.asOwner); return err }); err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, k.user.Do(draft.Discard)) }()
+	if err := k.copyAreas(ctx, draft); err != nil {
+		return nil, err
+	}
+	err = k.user.Do(func() (err error) { taken, err = draft.Seal(ctx); return err })
+	return taken, err
+}
+
+// copyAreas reads through the sandbox's own mounts and with the command's rights, so it gets
+// nothing that the command could not.
+func (k *keeper) copyAreas(ctx context.Context, draft *snapshots.Draft) error {
+	thaw, err := k.freeze(ctx)
+	if err != nil {
+		return err
+	}
+	defer thaw()
+	for _, area := range k.plan.Areas() {
+		top, err := k.box.OpenArea(area)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(k.runsAs().Do(func() error { return draft.Copy(ctx, area, top, k.plan.Apart) }), top.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (k *keeper) terms() (_ []byte, err error) {
+	t := terms{Limits: k.policy.Limits, Mode: k.order.Mode, Capture: k.Capture, Artifacts: k.Artifacts, Guest: k.Guest}
+	if t.OnDisk = k.policy.FS.Workspace != profiles.Review; k.own != nil {
+		t.OnDisk = !k.own.inStorage
+	}
+	if k.fork != nil {
+		t.Mode = k.fork.Mode
+	}
+	if k.image != nil {
+		t.Image = k.image.Pin()
+	}
+	if t.Policy, err = k.policy.Store(); err != nil {
+		return nil, err
+	}
+	return exactjson.Marshal(&t)
+}
