@@ -111,7 +111,11 @@ func (b *brake) close() {
 //
 //go:norace
 func (b *brake) yield(yielding bool) (busy bool) {
-	b.thawed = map[bool]byte{true: '1', false: '0'}[yielding]
+	state := byte('0')
+	if yielding {
+		state = '1'
+	}
+	b.thawed = state
 	runtime.Gosched() // a barrier between the store and the load
 	return b.busy
 }

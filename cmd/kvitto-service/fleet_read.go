@@ -36,7 +36,7 @@ func (c *fleetCall) query() error {
 		}
 		err = write(a)
 		cli.Note(a.Notes()...)
-		if all := map[bool]int64{false: a.Tally.Matched, true: a.Tally.Unsure}[q.Unsure]; all > int64(len(a.Runs)) {
+		if listed := int64(len(a.Runs)); q.Unsure && a.Tally.Unsure > listed || !q.Unsure && a.Tally.Matched > listed {
 			cli.Note(fmt.Sprintf("only the newest %d are listed; -n 0 lists all", len(a.Runs)))
 		}
 		return err

@@ -70,7 +70,11 @@ func (f *setupFlags) run() error {
 	if err != nil {
 		return err
 	}
-	fmt.Println(map[bool]string{true: "There is nothing to change.", false: "These are the changes:"}[len(plan.Changes) == 0])
+	if len(plan.Changes) == 0 {
+		fmt.Println("There is nothing to change.")
+	} else {
+		fmt.Println("These are the changes:")
+	}
 	for _, change := range plan.Changes {
 		fmt.Println("  " + inert.Text(change.What))
 	}

@@ -60,9 +60,14 @@ func (m *Model) explains(path string, now *entry) bool {
 }
 
 func finish(result *receipt.Changes) {
-	rank := map[bool]int{false: 0, true: 1}
 	slices.SortFunc(result.Files, func(a, b receipt.Change) int {
-		return cmp.Or(cmp.Compare(rank[a.Explained], rank[b.Explained]), cmp.Compare(a.Path, b.Path))
+		switch {
+		case a.Explained == b.Explained:
+			return cmp.Compare(a.Path, b.Path)
+		case a.Explained:
+			return 1
+		}
+		return -1
 	})
 	result.Count = len(result.Files)
 	listed, size := 0, 0

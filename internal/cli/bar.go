@@ -21,7 +21,10 @@ func Bar(to *os.File, doing string) func(done, total int64) {
 		if term.IsTerminal(int(to.Fd())) {
 			filled := int(min(max(width*done/max(total, 1), 0), width))
 			// The cursor goes back, so that an error overwrites an unfinished bar.
-			end := map[bool]string{false: "\r", true: "\n"}[done >= total]
+			end := "\r"
+			if done >= total {
+				end = "\n"
+			}
 			fmt.Fprintf(to, "kvitto: %s [%s%s] %s\x1b[K%s", doing, strings.Repeat("#", filled), strings.Repeat(".", width-filled), amount, end)
 		} else if now := time.Now(); now.After(next) || done >= total {
 			next = now.Add(10 * time.Second)

@@ -79,7 +79,10 @@ func pinned(n *profiles.Net, host string) bool {
 // lacksConsent reports whether a host is known, without a lookup, to be at an address that the
 // gateway will not dial.
 func lacksConsent(n *profiles.Net, host string) bool {
-	address, err := netip.ParseAddr(map[bool]string{true: "127.0.0.1", false: host}[host == "localhost"])
+	address, err := netip.ParseAddr(host)
+	if host == "localhost" {
+		address, err = netip.ParseAddr("127.0.0.1")
+	}
 	return err == nil && !pinned(n, host) && !hostrule.ParseConsent(n.Private).Covers(host, address, hostrule.ReachOf(address))
 }
 

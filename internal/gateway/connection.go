@@ -17,6 +17,14 @@ const (
 	politePause = 100 * time.Millisecond
 )
 
+// patience is how long a client gets for its next words.
+func patience(mustSpeak bool) time.Duration {
+	if mustSpeak {
+		return firstWords
+	}
+	return politePause
+}
+
 // connection decides on a connection to a host.
 func (g *Gateway) connection(f *flow) {
 	if f.to.Addr() == hostrule.Resolver && f.to.Port() == dnsPort {
@@ -63,7 +71,7 @@ func (g *Gateway) carry(f *flow) error {
 		return err
 	}
 
-	kind := o.read(map[bool]time.Duration{true: firstWords, false: politePause}[strict], strict)
+	kind := o.read(patience(strict), strict)
 	if kind == silent && !strict && !o.ended {
 		if err := open(); err != nil {
 			return err

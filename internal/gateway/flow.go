@@ -133,8 +133,10 @@ func errorName(err error) string {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return "ECERT"
 	}
-	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
-		return map[bool]string{true: "EAI_NONAME", false: "EAI_AGAIN"}[lookup.IsNotFound]
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok && lookup.IsNotFound {
+		return "EAI_NONAME"
+	} else if ok {
+		return "EAI_AGAIN"
 	}
 	errno, isErrno := errors.AsType[unix.Errno](err)
 	switch {

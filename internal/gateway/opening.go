@@ -64,7 +64,7 @@ func (o *opening) read(wait time.Duration, patient bool) kind {
 			}
 			return undecided
 		case len(o.head) == n:
-			_ = o.conn.SetReadDeadline(time.Now().Add(map[bool]time.Duration{true: firstWords, false: politePause}[patient || record]))
+			_ = o.conn.SetReadDeadline(time.Now().Add(patience(patient || record)))
 		}
 	}
 	return undecided

@@ -47,7 +47,7 @@ func proxyChoice(setting string, env []string) (func(host string, port uint16) *
 	}
 	choose := c.ProxyFunc()
 	return func(host string, port uint16) *url.URL {
-		target := &url.URL{Scheme: map[bool]string{true: "http", false: "https"}[port == 80], Host: hostrule.Rule{Host: host, Port: port}.String()}
+		target := &url.URL{Scheme: scheme(port != 80), Host: hostrule.Rule{Host: host, Port: port}.String()}
 		proxy, _ := choose(target) // it fails only under CGI
 		return proxy
 	}, nil

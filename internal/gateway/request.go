@@ -169,9 +169,16 @@ func (x *exchange) afterHangUp(ctx context.Context, cancel func()) {
 	cancel()
 }
 
+func scheme(secure bool) string {
+	if secure {
+		return "https"
+	}
+	return "http"
+}
+
 func (x *exchange) rewrite(p *httputil.ProxyRequest) {
 	out := p.Out
-	out.URL.Scheme = map[bool]string{true: "https", false: "http"}[x.secure]
+	out.URL.Scheme = scheme(x.secure)
 	out.URL.Host, out.URL.User, out.URL.RawQuery = net.JoinHostPort(x.host, strconv.Itoa(int(x.to.Port()))), nil, p.In.URL.RawQuery
 	if x.relayed {
 		// The proxy dials what this says, and the client's may lack the port.

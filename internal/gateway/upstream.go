@@ -120,7 +120,11 @@ func (u *upstream) resolve(ctx context.Context, host string, proxied bool) ([]ne
 	if time.Now().Before(a.until) {
 		return a.addresses, a.err
 	}
-	asking, cancel := context.WithTimeout(ctx, map[bool]time.Duration{false: lookupPatience, true: proxiedPatience}[proxied])
+	wait := lookupPatience
+	if proxied {
+		wait = proxiedPatience
+	}
+	asking, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	found, err := u.lookUp(asking, host)
 	if err == nil && len(found) == 0 {

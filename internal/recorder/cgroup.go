@@ -59,7 +59,11 @@ func (s *Session) Usage() receipt.Usage {
 
 // Freeze freezes or thaws every process of the run.
 func (s *Session) Freeze(frozen bool) error {
-	_, err := s.about(wire.Request{Op: map[bool]wire.Op{true: wire.Freeze, false: wire.Thaw}[frozen]})
+	op := wire.Thaw
+	if frozen {
+		op = wire.Freeze
+	}
+	_, err := s.about(wire.Request{Op: op})
 	return err
 }
 

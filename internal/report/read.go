@@ -23,7 +23,9 @@ func resultOf(e *receipt.Event) result {
 	case e.Refused():
 		return refused
 	case e.Class == receipt.Egress && e.Op == "connect": // what broke off had still been reached
-		return map[bool]result{true: done, false: failed}[e.Peer != ""]
+		if e.Peer == "" {
+			return failed
+		}
 	case e.Error == "EINPROGRESS" || e.Error == "" && e.Result != "":
 		return unknown
 	case e.Error != "":

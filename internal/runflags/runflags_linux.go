@@ -38,7 +38,9 @@ func (f *Flags) Define(flags *pflag.FlagSet) {
 	})
 	flags.BoolFunc("review", "leave the workspace as it is, and keep the command's changes for \"kvitto diff\" and \"kvitto apply\"", func(text string) error {
 		on, err := strconv.ParseBool(text)
-		policy.FS.Workspace = map[bool]string{true: profiles.Review}[on]
+		if policy.FS.Workspace = ""; on {
+			policy.FS.Workspace = profiles.Review
+		}
 		return err
 	})
 	flags.StringArrayVar(&policy.FS.Read, "ro", nil, "let the command read `PATH`")

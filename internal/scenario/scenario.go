@@ -132,7 +132,11 @@ func (run Run) journal(j *receipt.Journal, r *receipt.Receipt) {
 	}
 	for _, class := range route.Of(r).With(receipt.Exec, receipt.FSWrite, receipt.FSDeny, receipt.Net, receipt.Syscall) {
 		if !slices.Contains(run.Off, class) {
-			j.Watch(class, map[bool]string{false: "ebpf", true: "gateway"}[class == receipt.Egress])
+			observer := "ebpf"
+			if class == receipt.Egress {
+				observer = "gateway"
+			}
+			j.Watch(class, observer)
 			j.Saw(class, seen[class])
 		}
 	}

@@ -140,7 +140,10 @@ func (g *Group) Kill() error { return write(g.leaf, "cgroup.kill", "1") }
 
 // Freeze freezes or thaws every process of the run.
 func (g *Group) Freeze(frozen bool) error {
-	return write(g.leaf, "cgroup.freeze", map[bool]string{true: "1", false: "0"}[frozen])
+	if frozen {
+		return write(g.leaf, "cgroup.freeze", "1")
+	}
+	return write(g.leaf, "cgroup.freeze", "0")
 }
 
 // Hold freezes the run, and returns when every process has stopped.

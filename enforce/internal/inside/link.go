@@ -166,7 +166,11 @@ func (l *link) answer(r *LinkRequest) (socket int, err error) {
 	if r.Type == 0 {
 		return -1, l.route(netip.PrefixFrom(netip.AddrFrom16(r.Address).Unmap(), int(r.Bits)))
 	}
-	if err := netns.Set(map[bool]netns.NsHandle{false: l.near, true: l.far}[r.Far]); err != nil {
+	side := l.near
+	if r.Far {
+		side = l.far
+	}
+	if err := netns.Set(side); err != nil {
 		return -1, err
 	}
 	return unix.Socket(int(r.Family), int(r.Type)|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)

@@ -163,7 +163,11 @@ func place(root *skeleton, e view.Entry, tree, index int) (err error) {
 			tree, err = cloneTree(source, e)
 		}
 	case view.Mask:
-		tree, err = cloneTree(map[bool]string{true: emptyDir, false: emptyFile}[e.Dir], e)
+		mask := emptyFile
+		if e.Dir {
+			mask = emptyDir
+		}
+		tree, err = cloneTree(mask, e)
 	case view.Proc:
 		// Root needs no capability to change a sysctl, or the mode of a file in /proc for
 		// the whole host.

@@ -92,7 +92,11 @@ func (s *Exec) Connect(master int) {
 		keys := &keyboard{master: s.master, last: '\n'}
 		if _, err := io.Copy(keys, struct{ io.Reader }{s.config.Stdin}); err == nil {
 			// Ctrl-D ends the input only at the start of a line.
-			_, _ = s.master.WriteString(map[bool]string{true: "\x04", false: "\x04\x04"}[keys.last == '\n'])
+			end := "\x04"
+			if keys.last != '\n' {
+				end += end
+			}
+			_, _ = s.master.WriteString(end)
 		}
 	}()
 }

@@ -218,7 +218,11 @@ func (s *session) begin(given *wire.Terms) (err error) {
 		JournalLimit: s.terms.limits.Journal, Secrets: s.terms.Secrets, Patterns: s.terms.patterns, OnEvent: s.journaled, Held: s.terms.Held,
 	})
 	for _, class := range s.terms.Classes {
-		s.journal.Watch(class, map[bool]string{false: observe.Name, true: "gateway"}[class == receipt.Egress])
+		observer := observe.Name
+		if class == receipt.Egress {
+			observer = "gateway"
+		}
+		s.journal.Watch(class, observer)
 	}
 	return nil
 }

@@ -20,7 +20,10 @@ const mostLinks = 40
 // earlier copy may have brought it. The caller closes the place's directory.
 func locate(path string, exposed []string, reading bool) (_ place, err error) {
 	p := place{side: host{}, shown: path}
-	op := map[bool]string{true: "read", false: "write"}[reading]
+	op := "write"
+	if reading {
+		op = "read"
+	}
 	rest := path
 	if !filepath.IsAbs(path) {
 		cwd, err := unix.Getwd()
