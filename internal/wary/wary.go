@@ -44,7 +44,7 @@ func open(root *os.Root, name string, want fs.FileMode) (*os.File, int64, error)
 // which would block a reader or never end. It looks first because opening a device can act on it,
 // and again because the name can be replaced.
 func OpenPath(path string) (*os.File, int64, error) {
-	irregular := &fs.PathError{Op: "open", Path: path, Err: errors.New("not a regular file")}
+	irregular := &fs.PathError{Op: "open", Path: path, Err: errors.New("it is not a regular file")}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, 0, irregular
 	}
