@@ -4,16 +4,12 @@ package enforce
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 	"strings"
 
-	"github.com/kvitto/kvitto/internal/environ"
-
-	"golang.org/x/sys/unix"
-
 	"github.com/kvitto/kvitto/enforce/internal/inside"
 	"github.com/kvitto/kvitto/internal/descriptor"
+	"github.com/kvitto/kvitto/internal/environ"
 )
 
 // Image is an unpacked image, to stand in for the host's system directories.
@@ -58,12 +54,7 @@ func (p *Plan) lentImage() string {
 // lendImage opens that for an init that has asked, and receives its next message. The init can
 // mount only what lies in its own namespace.
 func (b *Box) lendImage(ready *inside.Ready) error {
-	err := onSpareThread(func() error {
-		if err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Setns(int(b.init.pidfd.Fd()), unix.CLONE_NEWNS)); err != nil {
-			return err
-		}
-		return inside.LendImage(b.plan.lentImage(), descriptor.Of(b.init.control))
-	})
+	err := b.init.inMounts(func() error { return inside.LendImage(b.plan.lentImage(), descriptor.Of(b.init.control)) })
 	if err != nil {
 		return err
 	}

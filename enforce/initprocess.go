@@ -174,3 +174,29 @@ func (p *initProcess) shares(namespace string) (bool, error) {
 func (p *initProcess) descriptor(fd int) (int, error) {
 	return unix.PidfdGetfd(int(p.pidfd.Fd()), fd, 0)
 }
+
+// inMounts calls f on a thread that is in the init's mount namespace.
+func (p *initProcess) inMounts(f func() error) error {
+	return onSpareThread(func() error {
+		if err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Setns(int(p.pidfd.Fd()), unix.CLONE_NEWNS)); err != nil {
+			return err
+		}
+		return f()
+	})
+}
+
+// onSpareThread calls f on a thread that ends afterwards.
+func onSpareThread(f func() error) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() != os.Getpid() {
+			done <- f()
+			return
+		}
+		// The first thread cannot end, and /proc/self describes it.
+		defer runtime.UnlockOSThread()
+		done <- onSpareThread(f)
+	}()
+	return <-done
+}

@@ -5,7 +5,6 @@ package enforce
 import (
 	"errors"
 	"os"
-	"runtime"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
@@ -65,10 +64,7 @@ func (p *Plan) extraCapabilities() []uintptr {
 // mountLayer does that for an init that has asked, and receives its next message.
 func (b *Box) mountLayer(ready *inside.Ready) error {
 	trusted := Privileged()
-	err := onSpareThread(func() error {
-		if err := errors.Join(unix.Unshare(unix.CLONE_FS), unix.Setns(int(b.init.pidfd.Fd()), unix.CLONE_NEWNS)); err != nil {
-			return err
-		}
+	err := b.init.inMounts(func() error {
 		// With the user's ids, since a network's filesystem may give root fewer rights.
 		return b.plan.user.Do(func() error {
 			return caller.With(caller.AllCapabilities, func() error { return inside.MountLayer(b.plan.layer, trusted) })
@@ -86,20 +82,4 @@ func (b *Box) mountLayer(ready *inside.Ready) error {
 		return err
 	}
 	return b.wire.Receive(ready)
-}
-
-// onSpareThread calls f on a thread that ends afterwards.
-func onSpareThread(f func() error) error {
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		if unix.Gettid() != os.Getpid() {
-			done <- f()
-			return
-		}
-		// The first thread cannot end, and /proc/self describes it.
-		defer runtime.UnlockOSThread()
-		done <- onSpareThread(f)
-	}()
-	return <-done
 }

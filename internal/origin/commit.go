@@ -74,11 +74,9 @@ type store struct {
 
 // readRef returns a ref's value, or nothing if it cannot be read.
 func (s store) readRef(name string) string {
-	loose, _, err := wary.Open(s.root, s.prefix+name)
+	loose, err := read(s.root, s.prefix+name, maxRef)
 	if err == nil {
-		defer loose.Close()
-		data, _ := io.ReadAll(io.LimitReader(loose, maxRef)) // a part of a value is not a commit
-		return strings.TrimSpace(string(data))
+		return strings.TrimSpace(loose)
 	}
 	// A loose ref overrides a packed one, so the packed one is stale unless there is none.
 	if !os.IsNotExist(err) {

@@ -1,12 +1,12 @@
 package origin
 
 import (
-	"bufio"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/kvitto/kvitto/internal/gitconfig"
 	"github.com/kvitto/kvitto/internal/wary"
 )
 
@@ -55,31 +55,30 @@ func isSame(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
-// readLine returns the text of a small file, or nothing if it cannot be read.
-func readLine(root *os.Root, name string) string {
+// read returns up to n bytes from the start of a regular file. A part of a path leads nowhere that
+// points back, and a part of a value is no commit.
+func read(root *os.Root, name string, n int64) (string, error) {
 	f, _, err := wary.Open(root, name)
 	if err != nil {
-		return ""
+		return "", err
 	}
 	defer f.Close()
-	data, _ := io.ReadAll(io.LimitReader(f, maxRef)) // a part of a path leads nowhere that points back
-	return strings.TrimRight(string(data), "\r\n")
+	data, _ := io.ReadAll(io.LimitReader(f, n))
+	return string(data), nil
 }
 
-// configuredWorktree returns core.worktree, as git writes it for a submodule.
+// readLine returns the text of a small file, or nothing if it cannot be read.
+func readLine(root *os.Root, name string) string {
+	text, _ := read(root, name, maxRef)
+	return strings.TrimRight(text, "\r\n")
+}
+
+// configuredWorktree returns core.worktree, which git writes for a submodule.
 func configuredWorktree(root *os.Root, name string) (path string) {
-	f, _, err := wary.Open(root, name)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	inCore := false
-	for lines := bufio.NewScanner(io.LimitReader(f, maxConfig)); lines.Scan(); {
-		line := strings.TrimSpace(lines.Text())
-		if strings.HasPrefix(line, "[") {
-			inCore = line == "[core]"
-		} else if value, ok := strings.CutPrefix(line, "worktree = "); ok && inCore {
-			path = strings.Trim(value, `"`)
+	text, _ := read(root, name, maxConfig) // what cannot be read names none
+	for _, e := range gitconfig.Parse(text) {
+		if e.Key() == "core.worktree" {
+			path = e.Value
 		}
 	}
 	return path
