@@ -105,7 +105,10 @@ func Records(a, b *receipt.Record, trusted []*ecdsa.PublicKey, opts Options) (*C
 		A: Run{a.Receipt.ID, a.Receipt.Command.Argv, inA.verdict}, B: Run{b.Receipt.ID, b.Receipt.Command.Argv, inB.verdict},
 		SamePolicy: a.Receipt.Policy.SHA256 == b.Receipt.Policy.SHA256 && slices.Equal(inA.network.AddedRules(), inB.network.AddedRules()),
 	}
-	maps.DeleteFunc(inB.all, func(e effect, _ occurrences) bool { return inA.covers(e) })
+	maps.DeleteFunc(inB.all, func(e effect, o occurrences) bool {
+		// Without privilege, A's journal has what it tried, which may have failed.
+		return inA.covers(e) && (e.failed || !o.confirmed || inA.all[e].confirmed || a.Receipt.Coverage[e.class].Status == receipt.Complete)
+	})
 	modes := []string{inA.network.Mode, inB.network.Mode}
 	unlike := slices.Contains(modes, "gateway") && slices.Contains(modes, "host")
 	for _, class := range receipt.Classes() {
