@@ -4,6 +4,7 @@ package artifacts
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -114,5 +115,14 @@ func TestWorkspaceReplacedDuringTheRun(t *testing.T) {
 	rt.Must(t, os.Symlink("outside", workspace))
 	if got := found(t, f); got != "=app=" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAFileThatGrowsWhileItIsReadIsNotAttested(t *testing.T) {
+	root, err := os.OpenRoot(workspaceWith(t, "app"))
+	rt.Must(t, err)
+	defer root.Close()
+	if sum, err := digest(root, "app", 1, io.Discard); err == nil {
+		t.Errorf("it got the digest %s", sum)
 	}
 }

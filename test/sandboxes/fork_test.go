@@ -4,6 +4,8 @@ package sandboxes
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -211,4 +213,22 @@ func TestAForkHasTheChangesUnderReview(t *testing.T) {
 			h.Error("the host's workspace has changed")
 		}
 	})
+}
+
+func TestAForkPublishesNoPortUnasked(t *testing.T) {
+	h := rig.New(t)
+	fork(h, create(h, "--publish", "8642").snapshot()) // its parent has the port
+}
+
+func TestAForkFillsOnlyPlacesOfItsOwn(t *testing.T) {
+	h := rig.New(t)
+	snap := create(h).snapshot()
+	h.Env = append(h.Env, "HOME="+h.Mkdir(h.Dir+"/other"))
+	verb(h, "fork", snap.ID).exits(2, "would not have to itself")
+
+	dir := h.State + "/snapshots/"
+	header := strings.Replace(h.Read(dir+snap.ID+"/snapshot.json"), `"/workspace"`, `"/workspace/.."`, 1)
+	id := fmt.Sprintf("%x", sha256.Sum256([]byte(header)))[:len(snap.ID)]
+	h.Write(dir+id+"/snapshot.json", header)
+	verb(h, "fork", id).exits(2, "does not say what a fork is to be")
 }

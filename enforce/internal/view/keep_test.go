@@ -1,0 +1,58 @@
+//go:build linux
+
+package view
+
+import (
+	"errors"
+	"os"
+	"testing"
+
+	rt "github.com/kvitto/kvitto/internal/recordtest"
+	"github.com/kvitto/kvitto/profiles"
+)
+
+func TestWhatCannotBeKept(t *testing.T) {
+	granted := t.TempDir()
+	for path, want := range map[string]bool{"/srv/me/.cache": true, "/run/user": false, "/etc/passwd": false, granted + "/missing": false} {
+		p := &planner{View: &View{Home: "/srv/me", entries: map[string]Entry{}}, policy: &profiles.Policy{FS: profiles.FS{Keep: []string{path}}}}
+		if p.add(Entry{Kind: Text, Path: "/etc/passwd"}, Entry{Kind: Bind, Path: granted, Dir: true}); (p.keep() == nil) != want {
+			t.Errorf("%s: want %t", path, want)
+		}
+	}
+}
+
+func keptRoot(t *testing.T) *os.Root {
+	root, err := os.OpenRoot(t.TempDir())
+	rt.Must(t, err)
+	t.Cleanup(func() { _ = root.Close() })
+	return root
+}
+
+func TestALinkThatARunLeftMakesWayForAMount(t *testing.T) {
+	root := keptRoot(t)
+	rt.Must(t, errors.Join(root.Symlink("elsewhere", "f"), makeRoom(root, "f", Entry{Kind: Bind})))
+	if info, err := root.Lstat("f"); err != nil || !info.Mode().IsRegular() {
+		t.Errorf("the mount point is %v: %v", info, err)
+	}
+}
+
+func TestASeedHoldsNothingThatIsHiddenUnderEitherName(t *testing.T) {
+	dir := t.TempDir()
+	rt.Must(t, errors.Join(os.Mkdir(dir+"/real", 0o700), os.Symlink("real", dir+"/link"),
+		os.WriteFile(dir+"/real/key", nil, 0o600), os.WriteFile(dir+"/real/settings", nil, 0o600)))
+	for _, pattern := range []string{dir + "/r*/key", dir + "/l*/key"} {
+		root := keptRoot(t)
+		rt.Must(t, (&View{hides: []hide{parseHide(pattern)}}).seed(root, "copy", dir+"/link"))
+		if copied, _ := os.ReadDir(root.Name() + "/copy"); len(copied) != 1 || copied[0].Name() != "settings" {
+			t.Errorf("hiding %s, the seed holds %v", pattern, copied)
+		}
+	}
+}
+
+func TestASeedIsBounded(t *testing.T) {
+	from := t.TempDir() + "/f"
+	rt.Must(t, os.WriteFile(from, []byte("ab"), 0o600))
+	if copyFile(keptRoot(t), "f", from, new(int64(1))) == nil {
+		t.Error("2 bytes fit into 1")
+	}
+}
