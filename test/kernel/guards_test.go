@@ -16,9 +16,9 @@ import (
 )
 
 // noneWorks requires that each command fails inside.
-func noneWorks(h *rig.Host, flags []string, tries ...string) {
+func noneWorks(h *rig.Host, tries ...string) {
 	h.Helper()
-	r := h.Run(append(append(flags, "sh", "-c", `for try; do if sh -ec "$try" 2>/dev/null; then echo "$try"; fi; done`, "sh"), tries...)...).OK()
+	r := h.Run(append([]string{"sh", "-c", `for try; do if sh -ec "$try" 2>/dev/null; then echo "$try"; fi; done`, "sh"}, tries...)...).OK()
 	if r.Stdout != "" {
 		h.Errorf("these worked:\n%s", r.Stdout)
 	}
@@ -28,7 +28,7 @@ func noneWorks(h *rig.Host, flags []string, tries ...string) {
 func TestKvittosOwnDirectoryIsSafeBeforeItExists(t *testing.T) {
 	h := rig.New(t)
 	h.Env = append(h.Env, "KVITTO_HOME=", "XDG_STATE_HOME="+h.State, "XDG_CONFIG_HOME="+h.Mkdir("config"))
-	noneWorks(h, nil, "mkdir -p config/kvitto; touch config/kvitto/f", "mv config away")
+	noneWorks(h, "mkdir -p config/kvitto; touch config/kvitto/f", "mv config away")
 }
 
 func TestEveryFileThatLeadsGitToAHookIsReadOnly(t *testing.T) {
@@ -38,7 +38,7 @@ func TestEveryFileThatLeadsGitToAHookIsReadOnly(t *testing.T) {
 	for _, file := range []string{".git/worktrees/w/gitdir", ".git/worktrees/w/config.worktree", "lib/.git/config", "lib/.git/hooks/pre-commit"} {
 		tries = append(tries, "echo >> "+h.Write(file, ""))
 	}
-	noneWorks(h, nil, append(tries, "mv .git/worktrees .git/away")...)
+	noneWorks(h, append(tries, "mv .git/worktrees .git/away")...)
 }
 
 // A file in the workspace says where its repository is, so that place must prove to be one.
@@ -48,7 +48,7 @@ func TestAPointerEarnsOnlyARepository(t *testing.T) {
 	for _, dir := range []string{h.Home, h.Dir + "/plain"} {
 		h.Write(dir+"/config", "[core]\n\tworktree = "+h.Workspace+"\n")
 		h.Write(".git", "gitdir: "+dir+"\n")
-		noneWorks(h, nil, "cat "+dir+"/config")
+		noneWorks(h, "cat "+dir+"/config")
 	}
 	h.Mkdir(h.Dir + "/plain/objects")
 	h.Run("cat", h.Dir+"/plain/config").OK()
@@ -128,7 +128,7 @@ func TestAPointerEarnsOnlyAWorktreeThatPointsBack(t *testing.T) {
 	h.Mkdir(repo + "/objects")
 	h.Write(".git", "gitdir: "+repo+"/worktrees/w\n")
 	h.Write(repo+"/worktrees/w/gitdir", h.Path("other"))
-	noneWorks(h, nil, "ls "+repo+"/objects")
+	noneWorks(h, "ls "+repo+"/objects")
 	h.Write(repo+"/worktrees/w/gitdir", h.Path(".git"))
 	h.Run("ls", repo+"/objects").OK()
 }
