@@ -39,7 +39,7 @@ func Open(path string) (_ *Record, err error) {
 	}
 	if r.raw, err = r.readFile(ReceiptFile, maxReceipt); err != nil {
 		return nil, Errorf("unreadable", "%s is not a record: %w", path, err).
-			WithHint(`a record is a directory that holds receipt.json, or an archive from "kvitto export"`)
+			WithHint(`a record is a directory that holds receipt.json, or an archive from "kvitto export"; name many as DIR/*`)
 	}
 	if r.Receipt, err = parseReceipt(r.raw); err != nil {
 		return nil, Errorf("unreadable", "%s: %w", filepath.Join(path, ReceiptFile), err).WithHint("%s", AsError(err).Hint)

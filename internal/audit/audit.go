@@ -119,7 +119,7 @@ type Report struct {
 
 // Text writes the report for a person.
 func (r *Report) Text(w io.Writer) error {
-	out := bufio.NewWriter(w)
+	out, held := bufio.NewWriter(w), 0
 	for _, result := range r.Records {
 		if c := result.Checkpoint; c != nil {
 			fmt.Fprintf(out, "checkpoint  %s: sandbox %s up to %s, by key %.16s; it says nothing of the time after\n",
@@ -128,6 +128,7 @@ func (r *Report) Text(w io.Writer) error {
 			fmt.Fprintf(out, "verified    %s: run %s, number %d of key %.16s\n", inert.Text(result.Run), inert.Text(result.ID), result.Chain.Sequence, result.Signer)
 		}
 		if result.Holds() {
+			held++
 			fmt.Fprintf(out, "            %s\n", result.about)
 			if result.Witness != nil {
 				fmt.Fprintf(out, "            on the user's word: %s\n", summary.Facts(result.Witness.Reported))
@@ -138,6 +139,9 @@ func (r *Report) Text(w io.Writer) error {
 		if result.Hint != "" {
 			fmt.Fprintf(out, "            hint: %s\n", inert.Text(result.Hint))
 		}
+	}
+	if len(r.Records) > 1 {
+		fmt.Fprintf(out, "in all      %d of %d hold\n", held, len(r.Records))
 	}
 	for _, chain := range r.Chains {
 		if len(chain.Breaks) == 0 && chain.Last > chain.First {

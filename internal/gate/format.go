@@ -42,6 +42,16 @@ func (r *Report) word(d *Decision) string {
 	return "WARN"
 }
 
+func (r *Report) tally() string {
+	passed := 0
+	for _, d := range r.Records {
+		if d.Passed {
+			passed++
+		}
+	}
+	return fmt.Sprintf("%d of %d passed", passed, len(r.Records))
+}
+
 // remarks returns the checks that failed or were waived.
 func (d *Decision) remarks() []Check {
 	return slices.DeleteFunc(slices.Clone(d.Checks), func(c Check) bool { return c.Result == Pass })
@@ -82,6 +92,9 @@ func asText(r *Report) ([]byte, error) {
 		if note := d.blindNote(); note != "" && d.Passed {
 			out = fmt.Appendf(out, "  %s\n", note)
 		}
+	}
+	if len(r.Records) > 1 {
+		out = fmt.Appendf(out, "%s\n", r.tally())
 	}
 	// GitHub's and Azure's runners obey ##[...] and ##vso[...] anywhere in a line of a log.
 	return bytes.ReplaceAll(out, []byte("##"), []byte(`#\x23`)), nil

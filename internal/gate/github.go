@@ -44,13 +44,7 @@ func (r *Report) AppendSummary(path string) error {
 // line can end, and in which GitHub renders no link, image or mention.
 func (r *Report) summary() string {
 	var b strings.Builder
-	passed := 0
-	for _, d := range r.Records {
-		if d.Passed {
-			passed++
-		}
-	}
-	fmt.Fprintf(&b, "\n## kvitto gate: %d of %d passed\n", passed, len(r.Records))
+	fmt.Fprintf(&b, "\n## kvitto gate: %s\n", r.tally())
 	for _, d := range r.Records {
 		if b.Len() > maxSummary {
 			b.WriteString("\nThe rest is in the job's log.\n")

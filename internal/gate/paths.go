@@ -80,7 +80,7 @@ func newPathRule(l Lists, workspace string) pathRule {
 
 // The objections to an event.
 const (
-	denied     = "denied"
+	denied     = "on the deny list" // "denied" would read as if the sandbox had refused it
 	notAllowed = "not allowed"
 	notKnown   = "cut or unknown"
 )
