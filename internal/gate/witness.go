@@ -18,9 +18,7 @@ func (r *Rules) restsOn(rule string, network route.Network) (facts []receipt.Fac
 	if network.HasGateway() && (rule == "net" || rule == "denials") {
 		facts = append(facts, receipt.EgressFact)
 	}
-	lists := map[string]Lists{"exec": r.Exec, "write": r.Write, "read": r.Read}[rule]
-	if lists.Allow != nil && !slices.Equal(anchor(*lists.Allow, "/a", false), anchor(*lists.Allow, "/b", false)) ||
-		!slices.Equal(anchor(lists.Deny, "/a", true), anchor(lists.Deny, "/b", true)) {
+	if r.usesWorkspace(rule) {
 		facts = append(facts, receipt.WorkspaceFact)
 	}
 	switch rule {
@@ -44,6 +42,22 @@ func (r *Rules) restsOn(rule string, network route.Network) (facts []receipt.Fac
 		return append(facts, receipt.ChangesFact)
 	}
 	return append(facts, receipt.Fact(rule))
+}
+
+// usesWorkspace reports whether a rule's answer can turn on the workspace's path. A net rule's
+// cannot: it names a socket by its whole path.
+func (r *Rules) usesWorkspace(rule string) bool {
+	relative := func(patterns []string, anywhere bool) bool {
+		return !slices.Equal(anchor(patterns, "/a", anywhere), anchor(patterns, "/b", anywhere))
+	}
+	switch rule {
+	case "denials":
+		return r.Denials != nil && relative(r.Denials.Ignore, false)
+	case "changes": // the changed paths are themselves relative to it
+		return r.Changes != nil && r.Changes.set()
+	}
+	lists := map[string]Lists{"exec": r.Exec, "write": r.Write, "read": r.Read}[rule]
+	return lists.Allow != nil && relative(*lists.Allow, false) || relative(lists.Deny, true)
 }
 
 // checkWitness comes after every other check, and finds which of them took the user's word.

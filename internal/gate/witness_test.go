@@ -73,6 +73,26 @@ func TestARuleThatRestsOnTheUsersWordFailsUnlessAccepted(t *testing.T) {
 	}
 }
 
+func TestWhichPatternsRestOnTheWorkspace(t *testing.T) {
+	for text, want := range map[string]bool{
+		"[denials]\nignore = ['.ssh/**']":              true,
+		"[denials]\nignore = ['io_uring_setup']":       true, // it is tried as a path too
+		"[denials]\nignore = ['/sys/**', '**/.cache']": false,
+		"[denials]\nmax = 1":                           false,
+		"[changes]\nallow = ['dist/**']":               true,
+		"[changes]\ndeny = ['/src/app/.git/**']":       true,
+		"[changes]":                                    false,
+		"[net]\nallow = ['example.com', '/run/*']":     false,
+	} {
+		rules, err := Parse("rules.toml", []byte(text))
+		rt.Must(t, err)
+		rule, _, _ := strings.Cut(text[1:], "]")
+		if facts := rules.restsOn(rule, route.Of(new(receipt.Receipt))); slices.Contains(facts, receipt.WorkspaceFact) != want {
+			t.Errorf("%q rests on %v", text, facts)
+		}
+	}
+}
+
 // Only the gateway, which is the user's, can tell which host a connection was to.
 func TestRulesOnPeersRestOnTheGateway(t *testing.T) {
 	for mode, want := range map[string]bool{"gateway": true, "none": false} {
