@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -55,4 +56,35 @@ func TestCommit(t *testing.T) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
+}
+
+// No file of the workspace's leads to the commit of a repository beside it.
+func FuzzCommit(f *testing.F) {
+	own, other, top := strings.Repeat("a", 40), strings.Repeat("b", 40), f.TempDir()
+	write := func(t testing.TB, path, content string) {
+		path = filepath.Join(top, path)
+		rt.Must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		rt.Must(t, os.RemoveAll(path)) // ext4 flushes a file that is overwritten
+		rt.Must(t, os.WriteFile(path, []byte(content), 0o600))
+	}
+	digest := regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+	write(f, "other/HEAD", other)
+	f.Add("gitdir: git\n", "ref: refs/heads/main\n", own+" refs/heads/main\n", "[core]\nworktree = ..\n")
+	f.Add("gitdir: git/worktrees/w", "ref: refs/heads/main", own+" refs/heads/main", "../../../.git\n")
+	f.Add("gitdir: ../other", "ref: refs/../../../other/HEAD", "", "")
+	f.Fuzz(func(t *testing.T, pointer, head, packed, back string) {
+		for path, content := range map[string]string{
+			"plain/.git/HEAD": head, "plain/.git/packed-refs": packed,
+			"linked/.git": pointer, "linked/git/HEAD": head, "linked/git/packed-refs": packed, "linked/git/config": back,
+			"linked/git/worktrees/w/HEAD": head, "linked/git/worktrees/w/gitdir": back,
+		} {
+			write(t, path, content)
+		}
+		for _, workspace := range []string{"plain", "linked"} {
+			got := Commit(filepath.Join(top, workspace))
+			if got != nil && (!digest.MatchString(*got) || !strings.Contains(head+packed, *got)) {
+				t.Errorf("%s: got %q", workspace, *got)
+			}
+		}
+	})
 }
