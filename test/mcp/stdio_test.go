@@ -217,6 +217,7 @@ func TestABadCommandLineIsRefusedAtTheStart(t *testing.T) {
 	for flags, want := range map[string]string{
 		"--ttl soon": "--ttl", "--max-sandboxes 0": "no sandbox", "--record r": "--record", "--key env:K": "only once",
 		"--limit memory=lots": "lots", "--ro /missing": "/missing", "--workspace /": "workspace", "--profile nosuch": "nosuch", "word": "word",
+		"--secret ABSENT@a.test": "secret ABSENT", "--allow-host a.test --upstream-ca /etc/passwd": "/etc/passwd", "--mode nosuch": "nosuch",
 	} {
 		if out, code := h.Verb(append([]string{"mcp"}, strings.Fields(flags)...)...); code != 2 || !strings.Contains(out, want) || !strings.Contains(out, "\nhint: ") {
 			t.Errorf("%s: exit code %d: %s", flags, code, out)

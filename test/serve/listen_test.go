@@ -79,6 +79,29 @@ func tryToServe(h *rig.Host, flags ...string) (out string, code int) {
 	return out, cmd.ProcessState.ExitCode()
 }
 
+func TestACeilingThatMakesNoSandboxStopsTheStartUnlessSomeAreAlive(t *testing.T) {
+	h := rig.New(t)
+	roots := h.Write("roots.pem", "no certificate")
+	if out, code := tryToServe(h, "--allow-host=a.test", "--upstream-ca="+roots); code != 2 || !strings.Contains(out, "roots.pem") || !strings.Contains(out, "hint: ") {
+		t.Errorf("exit code %d: %s", code, out)
+	}
+	if left, _ := os.ReadDir(h.State + "/runs"); len(left) > 0 {
+		t.Errorf("it left the records %v", left)
+	}
+
+	// A secret's command may lie among the system's programs.
+	value := h.Write("value", "dummy")
+	profile := h.Write("secret.toml", "[[secret]]\nname = 'TOKEN'\nhosts = ['a.test']\ncommand = ['/usr/bin/cat', '"+value+"']")
+	s := served.Start(h, "--profile="+profile)
+	c := s.Agent("a")
+	id := c.Create(nil)
+	s.Stop(syscall.SIGKILL)
+	h.Must(os.Remove(value))
+	s.Restart()
+	equal(t, "the warnings", len(s.Entries("no new sandbox can be made")), 1)
+	c.Destroy(id)
+}
+
 func TestAServerThatWouldBeUnsafeDoesNotStart(t *testing.T) {
 	h := rig.New(t)
 	h.Write("open.toml", "[net]\nmode = 'host'")
@@ -97,6 +120,7 @@ func TestAServerThatWouldBeUnsafeDoesNotStart(t *testing.T) {
 		"--quota=rate=0": "positive", "--uids=0-100000": "not a range", "--shared-uid": "not root", "--key=env:KEY": "a file",
 		"--key=missing.key": "missing.key", "--ttl=soon": "--ttl", "--ro=/no/such": "/no/such", "--label=no value": "KEY=VALUE",
 		"--label=kvitto.caller=x": "server's own", "--image=./nowhere": "nowhere", "--offer-image=./nowhere": "nowhere",
+		"--secret=ABSENT@a.test": "secret ABSENT", "--mode=recorder": "no privilege",
 	} {
 		refused(want, flag)
 	}

@@ -78,7 +78,20 @@ func New(c Config) (b *Broker, err error) {
 	if err := b.takeStock(); err != nil {
 		return nil, err
 	}
+	if err := b.excuse("no new sandbox can be made", b.ceiling.rehearseKeeper()); err != nil {
+		return nil, err
+	}
 	return b, b.fetchImages()
+}
+
+// excuse only logs an error at the start if sandboxes are alive: a registry or a vault that is
+// away must not keep callers from those that they have.
+func (b *Broker) excuse(warning string, err error) error {
+	if err == nil || len(b.alive) == 0 {
+		return err
+	}
+	b.Log.Warn(warning, "error", err, "hint", receipt.AsError(err).Hint)
+	return nil
 }
 
 // Agent is the server as the holder of one key sees it, for one request.

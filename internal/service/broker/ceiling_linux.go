@@ -78,6 +78,13 @@ func (c *ceiling) rehearse(with Config) error {
 	})
 }
 
+// rehearseKeeper tries the mode, the secrets and the roots, which take no agent's uid.
+func (c *ceiling) rehearseKeeper() error {
+	config := c.config
+	config.Guest, config.Workspace = &sandbox.Guest{}, ""
+	return sandbox.Rehearse(config)
+}
+
 func (c *ceiling) resolve() (err error) {
 	config := c.config
 	config.Guest = &sandbox.Guest{}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/kvitto/kvitto/internal/images"
 	"github.com/kvitto/kvitto/profiles"
-	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/sandbox"
 )
 
@@ -26,12 +25,8 @@ func fromHere(reference string) string {
 // fetchImages tells the operator of a wrong reference at once, and spares the first caller the wait.
 func (b *Broker) fetchImages() error {
 	for _, name := range append([]string{""}, b.Images...) {
-		err := b.fetchImage(name)
-		if err != nil && len(b.alive) == 0 {
+		if err := b.excuse("an image cannot be had", b.fetchImage(name)); err != nil {
 			return err
-		} else if err != nil {
-			// A registry that is away must not keep callers from the sandboxes that they have.
-			b.Log.Warn("an image cannot be had", "error", err, "hint", receipt.AsError(err).Hint)
 		}
 	}
 	return nil

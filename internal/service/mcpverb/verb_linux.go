@@ -3,7 +3,6 @@
 package mcpverb
 
 import (
-	"os"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -69,23 +68,6 @@ func (f *flags) options() (o sandbox.Options, err error) {
 	if o.Config, err = f.Resolve(nil); err != nil {
 		return o, err
 	}
-	return o, check(o.Config)
-}
-
-// check shows a bad policy to the person who wrote it, where the model would otherwise meet it.
-func check(c sandbox.Config) (err error) {
-	if c.Workspace == "" {
-		if c.Workspace, err = os.MkdirTemp("", "kvitto-mcp-"); err != nil {
-			return err
-		}
-		defer os.Remove(c.Workspace)
-		if err := os.Chmod(c.Workspace, 0o755); err != nil { // under sudo it is root's
-			return err
-		}
-	}
-	preview, err := sandbox.Explain(c)
-	if err == nil && preview.Refusal != nil {
-		return preview.Refusal
-	}
-	return err
+	// The person who wrote a bad policy sees it here, where the model would otherwise meet it.
+	return o, sandbox.Rehearse(o.Config)
 }
