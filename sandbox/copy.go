@@ -47,7 +47,8 @@ func (s *Sandbox) ReadFile(ctx context.Context, path string, to io.Writer) error
 }
 
 // WriteFile makes or overwrites a regular file in the sandbox, and makes the directories above
-// it. With a mode of 0, a file that is there keeps its own. An error may leave it partly written.
+// it. With a mode of 0, a file that is there keeps its own. An error may leave it partly written,
+// but if from can seek or has a Len method, a file is not overwritten with more than its disk has free.
 func (s *Sandbox) WriteFile(ctx context.Context, path string, from io.Reader, mode fs.FileMode) error {
 	return s.withCopier(ctx, "in", path, func(in *copier.Inside) error { return in.WriteFile(path, from, uint32(mode.Perm())) })
 }

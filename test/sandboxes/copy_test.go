@@ -4,6 +4,7 @@ package sandboxes
 
 import (
 	"crypto/rand"
+	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -60,6 +61,29 @@ func TestATreeComesBackAsItWentInAndIsJournaled(t *testing.T) {
 		r.Mentions(receipt.FSWrite, "mkdir /workspace/tree/empty argument", "open /workspace/tree/d/large create truncate kernel",
 			"symlink /workspace/tree/d/link ../plain argument", "open /workspace/new/dir/f create truncate kernel")
 	})
+}
+
+func TestACopyThatDoesNotFit(t *testing.T) {
+	h := rig.New(t)
+	b := create(h, "--limit", "disk=1MiB")
+	fits, large := strings.Repeat("x", 700<<10), strings.Repeat("y", 2<<20)
+	fromStdin := func(stdin io.Reader) done {
+		cmd := h.Command("sandbox", "cp", "-", b.ID+":f")
+		cmd.Stdin = stdin
+		return finish(t, cmd)
+	}
+	for range 2 { // the second has the room of the first
+		b.cp(h.Write("fits", fits), "@f").exits(0)
+	}
+	file, err := os.Open(h.Write("large", large))
+	h.Must(err)
+	defer file.Close()
+	b.cp("large", "@f").exits(2, "no space left", "the file is unchanged", "hint: ")
+	fromStdin(file).exits(2, "no space left", "the file is unchanged")
+	b.sh("tr -d y <f | wc -c").prints("716800\n")
+
+	// A pipe's length is not known beforehand.
+	fromStdin(strings.NewReader(large)).exits(2, "no space left", "the file is left incomplete", "hint: ")
 }
 
 func TestACopyHasNoMoreRightsThanACommand(t *testing.T) {

@@ -4,6 +4,7 @@ package copier
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"strings"
@@ -135,6 +136,9 @@ func (s sink) fill(from io.Reader, buffer []byte) (int64, error) {
 	if closing := s.close(s.fd); err == nil {
 		err = s.fail("write", closing)
 	}
+	if err != nil {
+		err = fmt.Errorf("%w; the file is left incomplete, and anything that it held before is lost", err)
+	}
 	return n, err
 }
 
@@ -157,6 +161,9 @@ func (in *Inside) WriteFile(path string, from io.Reader, mode uint32) error {
 	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_TRUNC
 	err := in.makeParents(path)
 	if err != nil {
+		return err
+	}
+	if err := to.checkRoom(lengthOf(from)); err != nil {
 		return err
 	}
 	fd, stat, err := to.openAs(unix.S_IFREG, flags, initial)

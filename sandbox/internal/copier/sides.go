@@ -20,6 +20,7 @@ type side interface {
 	open(dir int, name string, flags int, mode uint32) (int, error)
 	close(fd int) error
 	stat(dir int, name string, flags int) (unix.Statx_t, error)
+	statfs(fd int) (unix.Statfs_t, error)
 	mkdir(dir int, name string, mode uint32) error
 	symlink(target string, dir int, name string) error
 	unlink(dir int, name string) error
@@ -38,6 +39,11 @@ func (host) open(dir int, name string, flags int, mode uint32) (int, error) {
 func (host) stat(dir int, name string, flags int) (stat unix.Statx_t, err error) {
 	err = unix.Statx(dir, name, flags, unix.STATX_BASIC_STATS, &stat)
 	return stat, err
+}
+
+func (host) statfs(fd int) (disk unix.Statfs_t, err error) {
+	err = unix.Fstatfs(fd, &disk)
+	return disk, err
 }
 
 func (host) close(fd int) error                            { return unix.Close(fd) }
@@ -138,6 +144,11 @@ func (in *Inside) close(fd int) error {
 func (in *Inside) stat(dir int, name string, flags int) (stat unix.Statx_t, err error) {
 	_, err = in.call(unix.SYS_STATX, dir, name, flags, unix.STATX_BASIC_STATS, filled(unsafe.Slice((*byte)(unsafe.Pointer(&stat)), unsafe.Sizeof(stat))))
 	return stat, err
+}
+
+func (in *Inside) statfs(fd int) (disk unix.Statfs_t, err error) {
+	_, err = in.call(unix.SYS_FSTATFS, fd, filled(unsafe.Slice((*byte)(unsafe.Pointer(&disk)), unsafe.Sizeof(disk))))
+	return disk, err
 }
 
 func (in *Inside) mkdir(dir int, name string, mode uint32) error {

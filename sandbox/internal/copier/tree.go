@@ -127,6 +127,11 @@ func (w *walk) copy(from, to place, depth int) error {
 			return to.fail("write", err)
 		}
 	}
+	if exists {
+		if err := to.checkRoom(stat.Size); err != nil {
+			return err
+		}
+	}
 	fd, _, err := to.openAs(unix.S_IFREG, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC, uint32(stat.Mode&0o777))
 	if err != nil {
 		return to.fail("write", err)
