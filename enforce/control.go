@@ -49,10 +49,13 @@ func (b *Box) Signal(s unix.Signal) {
 // Suspend freezes the tree, gives the terminal back and stops this process, and with job
 // its whole process group, as Ctrl-Z does. It returns when the process is continued.
 // Freezing leaves the tree no way to run on unwatched; without a cgroup it is only stopped.
+// It may be called during [Box.Drain].
 func (b *Box) Suspend(job bool) {
 	if b.freeze(true) != nil {
 		return
 	}
+	b.streams.Keep.Lock()
+	defer b.streams.Keep.Unlock()
 	if t := b.streams.Terminal; t != nil {
 		t.Suspend(true)
 		defer b.Signal(unix.SIGCONT)

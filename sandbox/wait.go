@@ -113,7 +113,7 @@ func (r *run) watch() *receipt.StopCause {
 func isTrue(b *bool) bool { return b != nil && *b }
 
 // drain waits for the command's output to reach its reader, but not past the deadline or
-// a signal.
+// a signal that asks for an end.
 func (r *run) drain() error {
 	giveUp, drained := make(chan struct{}), make(chan error)
 	go func() { drained <- r.box.Drain(giveUp) }()
@@ -126,7 +126,14 @@ func (r *run) drain() error {
 		case <-r.ctx.Done():
 			stopped = true
 		case signal := <-r.Signals:
-			stopped = signal != unix.SIGWINCH
+			switch signal {
+			case nil: // the channel was closed
+				r.Signals = nil
+			case unix.SIGTSTP:
+				r.box.Suspend(false)
+			default:
+				stopped = signal != unix.SIGWINCH
+			}
 		}
 	}
 	close(giveUp)

@@ -4,14 +4,17 @@ package kernel
 
 import (
 	"bufio"
+	"cmp"
 	"io"
 	"net"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
 
 	"github.com/kvitto/kvitto/receipt"
 	"github.com/kvitto/kvitto/test/internal/rig"
@@ -189,6 +192,31 @@ func TestAStuckReaderDoesNotOutlastTheDeadline(t *testing.T) {
 	r := h.Prepare("--capture", "--limit", "wall=1s", "yes")
 	r.Cmd.Stdout = in
 	r.Start().Wait().Exits(124).Complete()
+}
+
+func TestCtrlZWhileTheOutputWaitsForItsReader(t *testing.T) {
+	h := rig.New(t)
+	out, in, err := os.Pipe()
+	h.Must(err)
+	defer out.Close()
+	// More than one pipe holds, and less than two.
+	r := h.Prepare("--capture", "sh", "-c", "head -c 100000 /dev/zero; touch done")
+	r.Cmd.Stdout, r.Cmd.SysProcAttr = in, cmp.Or(r.Cmd.SysProcAttr, &syscall.SysProcAttr{})
+	r.Cmd.SysProcAttr.Setsid, r.Cmd.SysProcAttr.Setpgid = false, true // an orphaned group cannot be stopped
+	r.Start()
+	h.Must(in.Close())
+	h.Eventually("the tree has ended", func() bool { return h.Exists("done") && len(r.States()) == 0 })
+	for range 2 { // the first may come before kvitto knows of the end
+		h.Must(r.Cmd.Process.Signal(syscall.SIGTSTP))
+		var info unix.Siginfo
+		h.Must(unix.Waitid(unix.P_PID, r.Cmd.Process.Pid, &info, unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil))
+		h.Must(r.Cmd.Process.Signal(syscall.SIGCONT))
+		time.Sleep(50 * time.Millisecond) // for its handler to be put back
+	}
+	got, err := io.ReadAll(out)
+	if r.Wait().OK().Complete(); err != nil || len(got) != 100000 {
+		t.Errorf("the reader got %d bytes: %v", len(got), err)
+	}
 }
 
 func TestCapture(t *testing.T) {

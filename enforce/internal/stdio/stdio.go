@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -38,6 +39,8 @@ type Streams struct {
 	Kinds [3]inside.Stream
 	// Terminal is nil unless a stream is one. It needs [Streams.Connect].
 	Terminal *Terminal
+	// Keep, while it is held, keeps [Streams.Finish] from closing Terminal.
+	Keep sync.Mutex
 	// Input is nil unless stdin is a file for the init to open anew. It needs [Streams.SettleInput].
 	Input *inside.Input
 
@@ -233,6 +236,8 @@ func (s *Streams) Finish(giveUp <-chan struct{}) (err error) {
 	for _, r := range s.relays {
 		err = errors.Join(err, r.wait(giveUp))
 	}
+	s.Keep.Lock()
+	defer s.Keep.Unlock()
 	if s.Terminal != nil {
 		s.Terminal.close()
 	}
