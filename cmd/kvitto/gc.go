@@ -68,7 +68,24 @@ func (f *gcFlags) collect() error {
 	} else if f.olderThan != "" || f.maxSize != "" {
 		errs = append(errs, cli.WithState(func(dirs state.Dirs) error { return prune(dirs, retention) }))
 	}
-	return errors.Join(errs...)
+	return cli.ExitWith(complainOfEach(errors.Join(errs...)), nil)
+}
+
+// complainOfEach tells of each of the joined errors, and returns the exit code of the worst.
+func complainOfEach(err error) (code int) {
+	switch err := err.(type) { //nolint:errorlint // An error that wraps others is told as one.
+	case nil:
+	case cli.ExitCode:
+		code = int(err)
+	case interface{ Unwrap() []error }:
+		for _, each := range err.Unwrap() {
+			code = max(code, complainOfEach(each))
+		}
+	default:
+		cli.Complain(receipt.AsError(err))
+		code = cli.ExitUsage
+	}
+	return code
 }
 
 func (f *gcFlags) retention() (r state.Retention, err error) {
