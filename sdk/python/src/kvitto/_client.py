@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Mapping
+from os import PathLike
 
 from ._process import MAX_OUTPUT, Command, Process, base64, exec_spec
 from ._record import Record
@@ -89,7 +90,7 @@ class Kvitto:
         *,
         files: Mapping[str, str | bytes] | None = None,
         sandbox: Json | None = None,
-        cwd: str | None = None,
+        cwd: str | PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
         stdin: str | bytes | None = None,
         timeout_seconds: float | None = None,

@@ -2,13 +2,14 @@ from __future__ import annotations
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
 from typing import Any, Literal, NamedTuple
 
 from ._errors import NotFoundError, TransportError, from_server
 from ._results import Completed, ExecResult, Json, known
 from ._transport import Reply, Transport, given, route, to_bytes
 
-Command = str | Sequence[str]
+Command = str | Sequence[str | PathLike[str]]
 """A string is a script for `sh -c`. No shell reads a list."""
 
 MAX_OUTPUT = 16 << 20

@@ -3,6 +3,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from os import PathLike
 
 from ._errors import KvittoError
 from ._process import MAX_OUTPUT, Command, Process, exec_spec
@@ -47,7 +48,7 @@ class Sandbox:
         self,
         command: Command,
         *,
-        cwd: str | None = None,
+        cwd: str | PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
         stdin: str | bytes | None = None,
         timeout_seconds: float | None = None,
@@ -64,7 +65,7 @@ class Sandbox:
         self,
         command: Command,
         *,
-        cwd: str | None = None,
+        cwd: str | PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
         stdin: str | bytes | None = None,
         stdin_open: bool = False,
