@@ -5,6 +5,7 @@ package kernel
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -52,6 +53,15 @@ func TestJobControl(t *testing.T) {
 	term.Type("\x1a").See("Stopped", "outside> ").Type("echo $((6*7))\n").See("42\r\n", "outside> ").Type("fg\n")
 	h.Eventually("kvitto has the terminal again", func() bool { return term.Mode().Lflag&unix.ISIG == 0 && strings.Count(term.Screen(), "./script") > 2 })
 	term.Type("typed\r").See("read typed", "Stopped", "outside> ").Type("fg\n").See("resumed", "kvitto: exit 0", "exec, fs.write, fs.deny, net", "outside> ")
+}
+
+func TestCtrlZInAPagerAfterTheCommandHasEnded(t *testing.T) {
+	h := rig.New(t)
+	h.Write("script", "#!/bin/sh\nhead -c 100000 /dev/zero; echo $((6*7)) written >&2")
+	h.Write("pager", "#!/bin/sh\nuntil [ -e go ]; do sleep 0.05; done; wc -c")
+	term := h.Shell().Type("$K run --capture ./script | ./pager\n").See("42 written")
+	time.Sleep(200 * time.Millisecond) // sooner is no error, but tests only what TestJobControl does
+	term.Type("\x1a").See("Stopped", "outside> ").Type("touch go; fg\n").See("kvitto: exit 0", "100000", "outside> ")
 }
 
 // With no shell to continue the job, a stop must not hang the terminal.
