@@ -21,6 +21,8 @@ var scenarios = map[string]func(args []string){
 	"every-op": everyOp, "paths": paths, "deep": deep, "bad-calls": badCalls, "memfd": memfd,
 	"unseen-io": unseenIO, "peers": peers, "connect": connect, "odd-calls": oddCalls, "refused-calls": refusedCalls,
 	"own-filter": ownFilter, "threads-exit": threadsExit, "unmapped-name": unmappedName,
+	"quiet-writes": quietWrites, "half-pointers": halfPointers, "bad-messages": badMessages, "changed-flags": changedFlags,
+	"unmapped-peer": unmappedPeer, "outlive-a-thread": outliveAThread, "signalled-refusals": signalledRefusals,
 
 	"race-open": raceOpen, "race-unlink": raceUnlink, "random": random, "edits": edits, "rename": rename,
 
