@@ -12,7 +12,7 @@ import (
 )
 
 func TestInterop(t *testing.T) {
-	tools, err := filepath.Abs("../../build/tools/bin")
+	tools, err := filepath.Abs("../../build/checkers/bin")
 	rt.Must(t, err)
 	t.Setenv("PATH", os.Getenv("PATH")+string(os.PathListSeparator)+tools)
 	for _, tool := range []string{"cosign", "actionlint", "shellcheck"} {
