@@ -127,7 +127,7 @@ func TestRecordsWaitWhileTheDatabaseIsAway(t *testing.T) {
 	crashed := r.Hold("true")
 	r.Must(crashed.Cmd.Process.Kill())
 	crashed.Wait()
-	if out := r.says(1, "wait for the fleet's store", "gc", "--max-size", "1B"); strings.Contains(out, "removed") {
+	if out := r.says(1, "wait for review or the fleet's store", "gc", "--max-size", "1B"); strings.Contains(out, "removed") {
 		t.Fatal(out)
 	}
 	r.says(2, "records that wait on disk: 3", "fleet", "push")
