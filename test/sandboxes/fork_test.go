@@ -92,19 +92,19 @@ func TestAForkOfTheHostsWorkspaceLeavesItAlone(t *testing.T) {
 	testenv.Root(t)
 	inEachMode(t, func(h *rig.Host) {
 		ws := h.Mkdir(h.Home + "/src/app")
-		for _, name := range []string{"f", ".env", "out/f", ".git/HEAD", ".git/config", ".git/hooks/h", "../../shared/f"} {
+		for _, name := range []string{"f", ".env", "out/f", ".git/HEAD", ".git/config", ".git/hooks/h", "../../notes/f"} {
 			h.Write(ws+"/"+name, "host\n")
 		}
 		h.Must(os.WriteFile(ws+"/roots", []byte("root's"), 0o600))
 		profile := h.Write(h.Dir+"/p.toml", "[fs]\nread_if_present = ['later']\n")
-		parent := create(h, "--workspace", ws, "--hide", ".env", "--rw", ws+"/out", "--ro", h.Home+"/shared", "--profile", profile, "--changes", "--limit", "disk=1MiB")
+		parent := create(h, "--workspace", ws, "--hide", ".env", "--rw", ws+"/out", "--ro", h.Home+"/notes", "--profile", profile, "--changes", "--limit", "disk=1MiB")
 		parent.sh("head -c 2000000 /dev/urandom >large; ln -s " + filepath.Dir(h.Write(h.Dir+"/private/f", "private")) + " later").exits(0)
 		snap := parent.snapshot()
 		if held, _ := filepath.Glob(h.State + "/snapshots/*/data/*"); len(held) != 6 || snap.LeftOut != 1 {
 			h.Errorf("the snapshot has %d files with content, and left out %d", len(held), snap.LeftOut)
 		}
 		child := fork(h, snap)
-		child.sh("pwd; LC_ALL=C ls -A; cat .git/hooks/h ~/shared/f; test ! -e later/f && echo fork | tee f out/f .git/config >/dev/null").
+		child.sh("pwd; LC_ALL=C ls -A; cat .git/hooks/h ~/notes/f; test ! -e later/f && echo fork | tee f out/f .git/config >/dev/null").
 			prints(ws + "\n.git\nf\nlarge\nlater\nout\nhost\nhost\n")
 		if all := h.Read(ws+"/f") + h.Read(ws+"/out/f") + h.Read(ws+"/.git/config"); all != "host\nhost\nhost\n" {
 			h.Errorf("the host's files are now %q", all)
