@@ -163,9 +163,10 @@ cross:
 	GOOS=darwin GOARCH=arm64 go build -o build/cross/darwin-arm64/ ./cmd/kvitto
 	GOOS=windows GOARCH=amd64 go build -o build/cross/windows-amd64/ ./cmd/kvitto
 
+# The linter's cache is keyed by content but holds paths, so clones that share one get each other's findings.
 lint: $(LINTER)
 	go vet -tags $(TAGS) ./...
-	$(LINTER) run --build-tags $(TAGS)
+	GOLANGCI_LINT_CACHE=$(CURDIR)/build/lint-cache $(LINTER) run --build-tags $(TAGS)
 
 # Building it takes minutes, so conda-forge's build is tried first.
 $(LINTER):
