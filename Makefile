@@ -112,11 +112,13 @@ test-jaeger: test-programs
 	$(ROOT_TEST) -tags jaeger $(TESTFLAGS) ./test/telemetry -run Jaeger
 
 # BENCH=--help lists the flags. SRT=1 first installs sandbox-runtime from npm, under build/.
+# It measures an installed copy. The linker leaves its output in the page cache in small pieces, which map more slowly.
 bench: build
 	go build -o build/bench/ ./bench/overhead ./bench/loop
+	install -D -t build/bench/bin bin/kvitto bin/kvitto-service
 	$(if $(SRT),npm install --prefix build/peers --ignore-scripts --no-audit --no-fund @anthropic-ai/sandbox-runtime@0.0.84)
 	$(SAY_SUDO)
-	@$(AS_ROOT) env PATH="$$PATH" build/bench/overhead $(BENCH)
+	@$(AS_ROOT) env PATH="$$PATH" build/bench/overhead --kvitto build/bench/bin/kvitto $(BENCH)
 
 # BENCH=-help lists its flags.
 bench-gateway: build
