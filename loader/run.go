@@ -36,15 +36,19 @@ func (r *Run) attach(cgroupFD int, settings *probes.Run) (err error) {
 	if err := r.set.runs.Put(r.cgroup, settings); err != nil {
 		return err
 	}
-	for i := tracepoints; i < len(hooks) && settings.Classes&(1<<probes.ClassNet) != 0; i++ {
+	r.misses, err = r.set.misses()
+	return err
+}
+
+// WatchSockets attaches the socket hooks to the run's cgroup. One that cannot be attached fails
+// its canary, which leaves the other classes.
+func (r *Run) WatchSockets(cgroupFD int) {
+	for i := tracepoints; i < len(hooks); i++ {
 		l, err := link.AttachCgroup(link.CgroupOptions{Path: fmt.Sprintf("/proc/self/fd/%d", cgroupFD), Program: r.set.programs[i], Attach: hooks[i].attach})
-		// A hook that cannot be attached fails the canary, which leaves the other classes.
 		if err == nil {
 			r.links[probes.Hook(i)] = l
 		}
 	}
-	r.misses, err = r.set.misses()
-	return err
 }
 
 func (s *set) misses() (misses [tracepoints]uint64, err error) {

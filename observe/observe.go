@@ -45,6 +45,9 @@ type Config struct {
 	Buffer uint32
 	// Prepared, if set, is what [loader.Prepare] returned for that size.
 	Prepared *loader.Preparation
+	// Launch, if set, starts the init as soon as its exec can be seen. The init must make no socket
+	// before [Start] has returned.
+	Launch func()
 	// Pause freezes the cgroup while the reader catches up.
 	Pause bool
 	// Explain is given each failed call and may set its Denied. For one in fs.deny it
@@ -110,6 +113,12 @@ func Start(c Config) (*Observer, error) {
 	run, err := c.Prepared.Attach(c.CgroupFD, settings)
 	if err != nil {
 		return nil, err
+	}
+	if c.Launch != nil {
+		c.Launch()
+	}
+	if slices.Contains(c.Classes, receipt.Net) {
+		run.WatchSockets(c.CgroupFD)
 	}
 	o := &Observer{Config: c, kernel: run, decoder: newDecoder()}
 	o.decoder.held = c.Held

@@ -3,21 +3,37 @@
 package sandbox
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/kvitto/kvitto/enforce"
-	"github.com/kvitto/kvitto/observe"
+	"github.com/kvitto/kvitto/loader"
 )
 
-// headStart attaches the probes and starts the init while the plan and the record are being
-// made. Those are the two halves of a run's start, and neither needs the other.
-type headStart struct {
-	done     chan struct{}
-	box      *enforce.Box
-	observer *observe.Observer
-	err      error
+// usualBuffer is the size of the ring under the built-in profiles.
+const usualBuffer = 4 << 20
+
+// guessRing begins to make the ring, which takes as long as resolving the policy that decides on it.
+func (r *run) guessRing() {
+	flags := r.Overrides.Observe
+	if r.Mode != UserMode && flags.Buffer == "" && !slices.Contains(flags.Classes, "none") && enforce.Privileged() {
+		r.probes = loader.Guess(usualBuffer)
+	}
+}
+
+// prepareProbes begins to find or load the probes, if the run is to have its own.
+func (r *run) prepareProbes() {
+	wanted, size := r.Mode == RootMode && len(r.kernelClasses()) > 0, r.policy.Observe.Buffer
+	if !wanted || size != usualBuffer {
+		_ = r.discardProbes() // nothing has used the guess
+		r.probes = nil
+	}
+	if wanted && r.probes == nil {
+		r.probes = loader.Prepare(uint32(size))
+	}
 }
 
 // canStartAhead is false where the streams need the record, where bad input could cost the
@@ -34,34 +50,22 @@ func (r *run) canStartAhead() bool {
 	return err == nil && info.Mode()&fs.ModeSocket == 0
 }
 
+// startAhead attaches the probes and starts the init, which then boots while the plan and the record
+// are being made. Its error waits for [run.prepareBox], so that the refusal has a record.
 func (r *run) startAhead() {
-	if !r.canStartAhead() {
+	if r.ahead = r.canStartAhead(); !r.ahead {
 		return
 	}
-	h, streams := &headStart{done: make(chan struct{})}, enforce.Command{Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr}
-	r.ahead = h
 	_, _ = FreeLeftovers() // as in prepare
-	h.box, h.err = enforce.PrepareAhead(r.policy, r.runsAs(), r.id)
-	go func() {
-		defer close(h.done)
-		if h.err == nil && r.probes != nil {
-			h.observer, h.err = r.attachProbes(h.box)
-		}
-		if h.err == nil {
-			h.err = h.box.Launch(streams)
-		}
-	}()
-}
-
-// catchUp waits for the head start, and takes over what it has made.
-func (r *run) catchUp() error {
-	h := r.ahead
-	if h == nil {
-		return nil
+	if r.box, r.aheadErr = enforce.PrepareAhead(r.policy, r.runsAs(), r.id); r.aheadErr != nil {
+		return
 	}
-	<-h.done
-	if r.ahead, r.box, r.observer = nil, h.box, h.observer; r.box != nil && r.plan != nil {
-		r.box.Follow(r.plan)
+	launch := func() { r.aheadErr = r.box.Launch(enforce.Command{Stdin: r.Stdin, Stdout: r.Stdout, Stderr: r.Stderr}) }
+	if r.probes == nil {
+		launch()
+		return
 	}
-	return h.err
+	var err error
+	r.observer, err = r.attachProbes(launch)
+	r.aheadErr = cmp.Or(r.aheadErr, err)
 }

@@ -47,8 +47,11 @@ func (r *run) chooseMode() error {
 
 // prepareBox makes the cgroups, if the mode has any.
 func (r *run) prepareBox() (err error) {
-	if r.ahead != nil {
-		return r.catchUp()
+	if r.ahead {
+		if r.box != nil {
+			r.box.Follow(r.plan)
+		}
+		return r.aheadErr
 	}
 	switch r.Mode {
 	case RecorderMode:

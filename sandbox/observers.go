@@ -46,7 +46,7 @@ func (r *run) observe() (err error) {
 		return nil // it attaches them when it takes in the init
 	}
 	if r.observer == nil {
-		if r.observer, err = r.attachProbes(r.box); err != nil {
+		if r.observer, err = r.attachProbes(nil); err != nil {
 			return err
 		}
 	}
@@ -55,10 +55,10 @@ func (r *run) observe() (err error) {
 }
 
 // attachProbes needs neither the plan nor the record.
-func (r *run) attachProbes(box *enforce.Box) (*observe.Observer, error) {
+func (r *run) attachProbes(launch func()) (*observe.Observer, error) {
 	o := r.policy.Observe
 	return observe.Start(observe.Config{
-		Classes: o.Classes, CgroupFD: box.CgroupFD(), Witness: r.witness, Held: r.holder != nil,
+		Classes: o.Classes, CgroupFD: r.box.CgroupFD(), Witness: r.witness, Held: r.holder != nil, Launch: launch,
 		Buffer: uint32(o.Buffer), Prepared: r.probes, Pause: o.OnOverflow == profiles.Pause, PromptExecs: len(r.policy.Commands.Deny) > 0,
 	})
 }

@@ -11,12 +11,10 @@ import (
 
 	"github.com/kvitto/kvitto/enforce"
 	"github.com/kvitto/kvitto/internal/attest"
-	"github.com/kvitto/kvitto/internal/probes"
 	"github.com/kvitto/kvitto/internal/redact"
 	"github.com/kvitto/kvitto/internal/state"
 	"github.com/kvitto/kvitto/internal/tracing"
 	"github.com/kvitto/kvitto/internal/tripwire"
-	"github.com/kvitto/kvitto/loader"
 	"github.com/kvitto/kvitto/profiles"
 	"github.com/kvitto/kvitto/receipt"
 )
@@ -32,7 +30,14 @@ func resolve(ctx context.Context, c Config, early func(*run)) (_ *run, err error
 	if c.Trace != nil && !c.Trace.Valid() {
 		return nil, receipt.Errorf("usage", "the trace's ids are malformed").WithHint("a trace id has 32 hex digits, and a span id 16")
 	}
-	go probes.Digest() // it also makes the table of calls, and the probes cannot be found without it
+	r.guessRing()
+	defer func() {
+		if err != nil {
+			r.hangUp()
+			_ = r.release() // the first error is the cause
+			r.unmapping.Wait()
+		}
+	}()
 	if r.user, r.dirs, err = state.Current(); err != nil {
 		return nil, err
 	}
@@ -47,22 +52,12 @@ func resolve(ctx context.Context, c Config, early func(*run)) (_ *run, err error
 		return nil, err
 	}
 	if err := r.chooseMode(); err != nil {
-		r.releaseImage()
 		return nil, err
 	}
-	if r.Mode == RootMode && len(r.kernelClasses()) > 0 {
-		r.probes = loader.Prepare(uint32(r.policy.Observe.Buffer))
-	}
+	r.prepareProbes()
 	if early != nil {
 		early(r)
 	}
-	defer func() {
-		if err != nil {
-			r.hangUp()
-			_ = r.release() // the first error is the cause
-			r.unmapping.Wait()
-		}
-	}()
 	if err := r.user.Do(r.resolvePlan); err != nil {
 		return nil, errors.Join(err, r.discard())
 	}

@@ -47,7 +47,8 @@ type run struct {
 	review   *underReview // nil unless the workspace is
 	rules    *tripwire.Commands
 	obeyed   *tripwire.Obeyed
-	ahead    *headStart // nil once it has been caught up with
+	ahead    bool // the box was made, and its init started, before the plan
+	aheadErr error
 	box      *enforce.Box
 	probes   *loader.Preparation // nil unless this process observes with eBPF
 	observer *observe.Observer

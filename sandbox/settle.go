@@ -141,7 +141,6 @@ func (r *run) noteHits(observed observe.Result) {
 // release frees what the run holds in the kernel.
 func (r *run) release() (err error) {
 	defer r.releaseImage()
-	_ = r.catchUp() // if it is still ahead, the run has failed for another reason
 	if r.gateway != nil {
 		r.gateway.Stop()
 	}

@@ -25,7 +25,7 @@ func FreeLeftovers() ([]string, error) {
 // prepare clears up after crashed runs, notes the workspace and makes the cgroups.
 func (r *run) prepare() error {
 	// What cannot be cleared is no fault of this run's; "kvitto gc" says why.
-	if r.ahead == nil {
+	if !r.ahead {
 		_, _ = FreeLeftovers()
 	}
 	_ = r.user.Do(func() error { _, err := r.attest.Sweep(); return err })
