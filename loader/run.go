@@ -5,6 +5,8 @@ package loader
 import (
 	"errors"
 	"fmt"
+	"sync"
+	"time"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
@@ -12,6 +14,8 @@ import (
 
 	"github.com/kvitto/kvitto/internal/probes"
 )
+
+const lookForRing = 100 * time.Microsecond
 
 // Run is one cgroup's place in the probes: its own ring, counters and socket hooks.
 type Run struct {
@@ -22,6 +26,8 @@ type Run struct {
 	cgroup uint64
 	links  map[probes.Hook]link.Link
 	misses [tracepoints]uint64
+
+	entering sync.WaitGroup
 }
 
 func (r *Run) attach(cgroupFD int, settings *probes.Run) (err error) {
@@ -30,7 +36,7 @@ func (r *Run) attach(cgroupFD int, settings *probes.Run) (err error) {
 		return err
 	}
 	r.cgroup = stat.Ino
-	if err := r.set.rings.Put(r.cgroup, r.Ring); err != nil {
+	if err := r.enterRing(); err != nil {
 		return err
 	}
 	if err := r.set.runs.Put(r.cgroup, settings); err != nil {
@@ -38,6 +44,23 @@ func (r *Run) attach(cgroupFD int, settings *probes.Run) (err error) {
 	}
 	r.misses, err = r.set.misses()
 	return err
+}
+
+// enterRing returns once the probes can find the ring. That is at once, but the call then waits until
+// every CPU has left its programs, which takes many kernels several ticks of the clock.
+func (r *Run) enterRing() error {
+	entered := make(chan error, 1)
+	r.entering.Go(func() { entered <- r.set.rings.Put(r.cgroup, r.Ring) })
+	for {
+		select {
+		case err := <-entered:
+			return err
+		case <-time.After(lookForRing):
+			if r.set.rings.Lookup(r.cgroup, new(ebpf.MapID)) == nil {
+				return nil
+			}
+		}
+	}
 }
 
 // WatchSockets attaches the socket hooks to the run's cgroup. One that cannot be attached fails
@@ -108,7 +131,7 @@ func (r *Run) Close() (err error) {
 		err = errors.Join(err, l.Close())
 	}
 	err = errors.Join(err, r.set.forget(r.cgroup))
-	if r.Ring != nil {
+	if r.entering.Wait(); r.Ring != nil {
 		err = errors.Join(err, r.Ring.Close())
 	}
 	r.set.linger()

@@ -80,7 +80,6 @@ type Observer struct {
 	brake    *brake
 	mapRing  func() error // fills in those two, once
 	decoder  decoder
-	detached bool
 	vigil    *vigil        // reads the ring of a held sandbox
 	unsure   atomic.Bool   // a hook of the class exec may have been skipped, as of the last check
 	checking sync.Mutex    // guards reported
@@ -233,20 +232,12 @@ func (o *Observer) Finish() (result Result) {
 	return result
 }
 
-// Detach takes the run out of the probes. Only the first call does anything.
-func (o *Observer) Detach() error {
-	if o.detached {
-		return nil
-	}
-	if o.detached = true; o.brake != nil {
+// Close takes the run out of the probes, and frees the ring. It may be called once.
+func (o *Observer) Close() error {
+	if o.brake != nil {
 		o.brake.stop()
 	}
-	return o.kernel.Close()
-}
-
-// Close detaches, and frees the ring, which takes longer.
-func (o *Observer) Close() error {
-	err := o.Detach()
+	err := o.kernel.Close()
 	if o.vigil != nil {
 		o.vigil.close()
 	}

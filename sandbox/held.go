@@ -94,7 +94,7 @@ func (h *held) openLog() error {
 func (h *held) letGo() {
 	h.die()
 	h.hangUp()
-	h.unmapping.Wait()
+	h.detaching.Wait()
 }
 
 // supervise sleeps until something ends the sandbox.

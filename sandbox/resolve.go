@@ -35,7 +35,7 @@ func resolve(ctx context.Context, c Config, early func(*run)) (_ *run, err error
 		if err != nil {
 			r.hangUp()
 			_ = r.release() // the first error is the cause
-			r.unmapping.Wait()
+			r.detaching.Wait()
 		}
 	}()
 	if r.user, r.dirs, err = state.Current(); err != nil {

@@ -55,7 +55,7 @@ type run struct {
 	attempts *attempts.Observer // in its place in user mode
 	recorder *recorder.Session  // nil in the other modes
 
-	unmapping sync.WaitGroup // of the ring, which goes on while the record is sealed
+	detaching sync.WaitGroup // of the observer, which goes on while the record is sealed
 
 	deadline    <-chan time.Time // nil without a wall limit
 	interrupted unix.Signal      // the last that was passed on

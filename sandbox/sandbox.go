@@ -90,7 +90,7 @@ func Run(ctx context.Context, c Config) (*Result, error) {
 	if err != nil {
 		return nil, receipt.AsError(err)
 	}
-	defer r.unmapping.Wait()
+	defer r.detaching.Wait()
 	defer r.hangUp()
 	for _, step := range []func() error{r.prepare, r.observe, r.raise} {
 		if err := step(); err != nil {

@@ -144,16 +144,14 @@ func (r *run) release() (err error) {
 	if r.gateway != nil {
 		r.gateway.Stop()
 	}
-	var observing error
 	if r.observer != nil {
-		observing = r.observer.Detach()
-		r.unmapping.Go(func() { _ = r.observer.Close() }) // the memory goes with the process at the latest
+		r.detaching.Go(func() { _ = r.observer.Close() }) // what stays goes with the probes at the latest
 	}
 	if r.box != nil {
 		err = r.box.Close()
 	}
 	if r.attempts != nil {
-		observing = r.attempts.Close()
+		err = errors.Join(r.attempts.Close(), err)
 	}
-	return errors.Join(observing, err, r.discardProbes())
+	return errors.Join(err, r.discardProbes())
 }
