@@ -97,6 +97,7 @@ struct run {
 	u32 wake_at;  // unread bytes at which the reader is woken
 	u32 brake_at; // and at which every record wakes it
 	u32 wake_on_exec;
+	s64 wake_after; // nanoseconds of silence after which a record wakes it
 	u32 argv_max;
 	u32 storage_dev;
 	u32 foreign; // someone else starts the init and the command, and is not trusted to
@@ -111,6 +112,7 @@ struct run {
 	s32 alive;    // processes of that tree that have not been seen to end
 
 	u64 no_space, storage_full;
+	u64 latest; // the time of a record, and about the newest
 	u64 seen[CLASS_COUNT];
 	struct lost lost[CLASS_COUNT][LOSS_COUNT];
 };

@@ -165,7 +165,7 @@ GLOBAL int submit_with_argv(struct run *run, struct record *r, u64 from, u64 siz
 		lose(run, CLASS_EXEC, LOSS_HELPER_FAILED);
 		return 0;
 	}
-	r->wakeup = run->wake_on_exec ? RING_FORCE_WAKEUP : wakeup(run, ring, head + size);
+	r->wakeup = run->wake_on_exec ? RING_FORCE_WAKEUP : wakeup(run, ring, r->event.time, head + size);
 
 	if (bpf_ringbuf_reserve_dynptr(ring, head + size, 0, &out)) {
 		bpf_ringbuf_discard_dynptr(&out, RING_NO_WAKEUP);

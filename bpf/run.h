@@ -61,14 +61,16 @@ INLINE void lose(struct run *run, u64 class, enum loss why)
 		lost->first = lost->last;
 }
 
-// A wake-up costs more than a record, so the reader is woken once for a batch. It also
-// looks by the clock.
-INLINE u64 wakeup(struct run *run, void *ring, u64 size)
+// A wake-up costs more than a record, so the reader is woken once for a batch. While records
+// come it also looks by the clock; after a silence it sleeps, and the next record wakes it.
+INLINE u64 wakeup(struct run *run, void *ring, u64 time, u64 size)
 {
 	u64 before = bpf_ringbuf_query(ring, RING_UNREAD);
 	u64 after = before + size + 16; // with the ring's own header and padding
+	s64 silence = time - run->latest;
 
-	if ((before < run->wake_at && after >= run->wake_at) || after >= run->brake_at)
+	run->latest = time;
+	if ((before < run->wake_at && after >= run->wake_at) || after >= run->brake_at || silence >= run->wake_after)
 		return RING_FORCE_WAKEUP;
 	return run->held ? RING_WAKEUP_IF_FIRST : RING_NO_WAKEUP;
 }
@@ -79,7 +81,7 @@ INLINE void emit(struct run *run, struct event *event, u64 size)
 
 	if (!ring)
 		lose(run, event->class, LOSS_HELPER_FAILED);
-	else if (bpf_ringbuf_output(ring, event, size, wakeup(run, ring, size)))
+	else if (bpf_ringbuf_output(ring, event, size, wakeup(run, ring, event->time, size)))
 		lose(run, event->class, LOSS_RING_FULL);
 }
 
@@ -88,7 +90,7 @@ GLOBAL int canary(struct run *run, u64 hook)
 {
 	if (!run || hook >= sizeof(run->fired) || run->armed || run->fired[hook])
 		return 0;
-	struct event event = {.kind = KIND_CANARY, .class = CLASS_COUNT, .detail = hook};
+	struct event event = {.time = bpf_ktime_get_boot_ns(), .kind = KIND_CANARY, .class = CLASS_COUNT, .detail = hook};
 
 	run->fired[hook] = true;
 	emit(run, &event, sizeof(event));

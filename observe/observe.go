@@ -30,6 +30,9 @@ const Name = "ebpf"
 const (
 	// lookEvery bounds how long an event waits in the ring and the journal's buffer.
 	lookEvery = 50 * time.Millisecond
+	// wakeAfter is the silence that makes the next record wake the reader, which may be asleep after
+	// lookEvery. A record whose probe is held up for the difference waits for the one after it.
+	wakeAfter = lookEvery / 2
 	// readerNice lets the reader keep up with a tree that has every core busy.
 	readerNice = -15
 	mostArgv   = 256 << 10
@@ -91,7 +94,7 @@ type Observer struct {
 // Start attaches the probes to the cgroup, and returns an observer that the caller must close.
 // Journal and Explain may be set later, before [Observer.Confirm].
 func Start(c Config) (*Observer, error) {
-	settings := probes.Run{WakeAt: c.Buffer / 32, BrakeAt: c.Buffer / 8, ArgvMax: min(mostArgv, c.Buffer/8)}
+	settings := probes.Run{WakeAt: c.Buffer / 32, BrakeAt: c.Buffer / 8, WakeAfter: int64(wakeAfter), ArgvMax: min(mostArgv, c.Buffer/8)}
 	if c.PromptExecs {
 		settings.WakeOnExec = 1
 	}
@@ -149,18 +152,28 @@ func (o *Observer) read() {
 	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), readerNice)
 	var record ringbuf.Record
 	var event receipt.Event
+	var silent bool // no record has come since the last look
+	var asleep bool // there is no next look
 	o.ring.SetDeadline(time.Now().Add(lookEvery))
 	for {
 		switch err := o.ring.ReadInto(&record); {
 		case err == nil:
+			if asleep {
+				o.ring.SetDeadline(time.Now().Add(lookEvery))
+			}
+			silent, asleep = false, false
 			o.deliver(record.RawSample, &event)
-		case errors.Is(err, os.ErrDeadlineExceeded):
-			o.Foreign.rest()
-			o.Journal.Flush()
-			o.ring.SetDeadline(time.Now().Add(lookEvery))
-		default:
+		case !errors.Is(err, os.ErrDeadlineExceeded):
 			// If that was no flush, what is left in the ring shows as unaccounted.
 			return
+		case silent:
+			asleep = true
+			o.ring.SetDeadline(time.Time{})
+		default:
+			o.Foreign.rest()
+			o.Journal.Flush()
+			silent = true
+			o.ring.SetDeadline(time.Now().Add(lookEvery))
 		}
 	}
 }

@@ -176,6 +176,7 @@ func (l *logbook) release(last bool) {
 				e.event.PID, e.event.ExecID = e.origin.pid, e.origin.exec
 			}
 			l.journal.Append(e.event)
+			l.journal.Flush() // the observer, which does so for its own events, may be asleep
 		}
 	}
 	if len(l.queue) > 0 && l.timer == nil {

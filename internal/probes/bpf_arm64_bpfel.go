@@ -141,6 +141,7 @@ type BPFRun struct {
 	WakeAt       uint32
 	BrakeAt      uint32
 	WakeOnExec   uint32
+	WakeAfter    int64
 	ArgvMax      uint32
 	StorageDev   uint32
 	Foreign      uint32
@@ -156,6 +157,7 @@ type BPFRun struct {
 	_            [4]byte
 	NoSpace      uint64
 	StorageFull  uint64
+	Latest       uint64
 	Seen         [6]uint64
 	Lost         [6][2]BPFLost
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/kvitto/kvitto/test/internal/world"
@@ -101,4 +102,18 @@ func TestAClientThatShutsItsSideStillGetsTheAnswer(t *testing.T) {
 	python(w, fmt.Sprintf(`
 c = socket.create_connection(("a.test", %d)); c.sendall(b"GET / HTTP/1.0\r\nHost: a.test\r\n\r\n"); c.shutdown(socket.SHUT_WR)
 print("body=" + c.makefile().read().split()[-1])`, s.Port), s.Allow()...).OK().Prints("body=ok")
+}
+
+// No observed call goes with a request on a connection that is open already.
+func TestARequestAfterASilenceIsJournaledAtOnce(t *testing.T) {
+	w := newWorld(t, "python3")
+	s := w.Web("http", "a.test", world.Says("ok"))
+	r := w.Hold(fmt.Sprintf(`exec python3 -c '
+import http.client, time
+c = http.client.HTTPConnection("%s")
+for path in "first", "second":
+    c.request("GET", "/" + path); c.getresponse().read(); time.sleep(0.3)
+input()'`, s.Address), s.Allow()...).Release()
+	w.Eventually("the request is in the journal", func() bool { return strings.Contains(w.Read(r.Record+"/journal.jsonl"), `"/second"`) })
+	r.Release().Wait().OK()
 }

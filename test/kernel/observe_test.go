@@ -277,3 +277,14 @@ func TestFollow(t *testing.T) {
 		t.Errorf("followed:\n%s", h.Read(out.Name()))
 	}
 }
+
+// The reader stops looking while nothing happens.
+func TestEventsAfterASilenceAreJournaledAtOnce(t *testing.T) {
+	h := rig.New(t)
+	r := h.Hold("sleep 0.3; mkdir first; read -r _; sleep 0.3; : >second; : >third; read -r _")
+	for _, name := range []string{"first", "third"} {
+		r.Release()
+		h.Eventually(name+" is in the journal", func() bool { return strings.Contains(h.Read(r.Record+"/journal.jsonl"), "/"+name+`"`) })
+	}
+	r.Release().Wait().OK()
+}

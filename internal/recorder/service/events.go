@@ -89,5 +89,6 @@ func (s *session) appendReported(e *receipt.Event) error {
 		return misuse("that is no event of a gateway's")
 	}
 	s.journal.Append(e)
+	s.journal.Flush() // the observer may be asleep
 	return nil
 }
