@@ -162,6 +162,7 @@ func (l *logbook) identify(o *origin, last bool) bool {
 
 // release journals, in order, the events that need wait no longer.
 func (l *logbook) release(last bool) {
+	written := false
 	for len(l.queue) > 0 {
 		e := l.queue[0]
 		if !l.identify(e.origin, last) {
@@ -176,8 +177,11 @@ func (l *logbook) release(last bool) {
 				e.event.PID, e.event.ExecID = e.origin.pid, e.origin.exec
 			}
 			l.journal.Append(e.event)
-			l.journal.Flush() // the observer, which does so for its own events, may be asleep
+			written = true
 		}
+	}
+	if written {
+		l.journal.Flush() // the observer, which does so for its own events, may be asleep
 	}
 	if len(l.queue) > 0 && l.timer == nil {
 		l.timer = time.AfterFunc(batchWait/2, func() {
