@@ -35,6 +35,9 @@ INLINE struct peer *left_by_hook(u32 thread)
 	return peer && peer->cgroup == bpf_get_current_cgroup_id() ? peer : NULL;
 }
 
+// A peer has the time at which its call began, which may be long ago.
+INLINE void emit_peer(struct run *run, struct peer *peer) { emit_at(run, &peer->event, PEER_RECORD, bpf_ktime_get_boot_ns()); }
+
 GLOBAL int on_peer(u64 hook, struct address *address)
 {
 	struct run *run = of_current_cgroup(&runs);
@@ -55,7 +58,7 @@ GLOBAL int on_peer(u64 hook, struct address *address)
 	struct peer *before = left_by_hook(thread);
 
 	if (before)
-		emit(run, &before->event, PEER_RECORD);
+		emit_peer(run, before);
 	struct peer peer = {
 		.event = {.time = bpf_ktime_get_boot_ns(), .pid = pid_inside(task), .class = CLASS_NET, .kind = KIND_PEER},
 		.address = *address,
@@ -213,7 +216,7 @@ GLOBAL int on_socket_call(struct run *run, struct record *r, struct call *call)
 		peer->event.ret = ret;
 		// A sendmmsg that stops short does not say which message failed, or why.
 		peer->event.result_unknown = call->kind == KIND_MESSAGES && ret > 0 && ret < (u32)arg(r, 3);
-		emit(run, &peer->event, PEER_RECORD);
+		emit_peer(run, peer);
 		bpf_map_delete_elem(&peers, &thread);
 		return 0;
 	}

@@ -63,27 +63,30 @@ INLINE void lose(struct run *run, u64 class, enum loss why)
 
 // A wake-up costs more than a record, so the reader is woken once for a batch. While records
 // come it also looks by the clock; after a silence it sleeps, and the next record wakes it.
-INLINE u64 wakeup(struct run *run, void *ring, u64 time, u64 size)
+INLINE u64 wakeup(struct run *run, void *ring, u64 now, u64 size)
 {
 	u64 before = bpf_ringbuf_query(ring, RING_UNREAD);
 	u64 after = before + size + 16; // with the ring's own header and padding
-	s64 silence = time - run->latest;
+	s64 silence = now - run->latest;
 
-	run->latest = time;
+	run->latest = now;
 	if ((before < run->wake_at && after >= run->wake_at) || after >= run->brake_at || silence >= run->wake_after)
 		return RING_FORCE_WAKEUP;
 	return run->held ? RING_WAKEUP_IF_FIRST : RING_NO_WAKEUP;
 }
 
-INLINE void emit(struct run *run, struct event *event, u64 size)
+INLINE void emit_at(struct run *run, struct event *event, u64 size, u64 now)
 {
 	void *ring = of_current_cgroup(&rings);
 
 	if (!ring)
 		lose(run, event->class, LOSS_HELPER_FAILED);
-	else if (bpf_ringbuf_output(ring, event, size, wakeup(run, ring, event->time, size)))
+	else if (bpf_ringbuf_output(ring, event, size, wakeup(run, ring, now, size)))
 		lose(run, event->class, LOSS_RING_FULL);
 }
+
+// emit writes an event that has only just been given its time.
+INLINE void emit(struct run *run, struct event *event, u64 size) { emit_at(run, event, size, event->time); }
 
 // canary shows user space, through the run's own ring, that a hook fires for this run.
 GLOBAL int canary(struct run *run, u64 hook)

@@ -117,3 +117,17 @@ input()'`, s.Address), s.Allow()...).Release()
 	w.Eventually("the request is in the journal", func() bool { return strings.Contains(w.Read(r.Record+"/journal.jsonl"), `"/second"`) })
 	r.Release().Wait().OK()
 }
+
+// The event has the time at which the call began, and nothing follows it. A full backlog makes the call wait.
+func TestASlowConnectIsJournaledAtOnce(t *testing.T) {
+	w := newWorld(t, "python3")
+	r := w.Hold(`exec python3 -c '
+import socket, struct
+server = socket.create_server(("127.0.0.1", 7000), backlog=0)
+first, second = socket.create_connection(("127.0.0.1", 7000)), socket.socket()
+second.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, struct.pack("ll", 0, 300000))
+second.connect_ex(("127.0.0.1", 7000))
+input()'`).Release()
+	w.Eventually("the connect is in the journal", func() bool { return strings.Contains(w.Read(r.Record+"/journal.jsonl"), `"EINPROGRESS"`) })
+	r.Release().Wait().OK()
+}
