@@ -3,6 +3,7 @@
 package kernel
 
 import (
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -58,10 +59,18 @@ func TestJobControl(t *testing.T) {
 func TestCtrlZInAPagerAfterTheCommandHasEnded(t *testing.T) {
 	h := rig.New(t)
 	h.Write("script", "#!/bin/sh\nhead -c 100000 /dev/zero; echo $((6*7)) written >&2")
-	h.Write("pager", "#!/bin/sh\nuntil [ -e go ]; do sleep 0.05; done; wc -c")
+	// The pager waits without a child: one that Ctrl-Z stops inside vfork keeps its parent from stopping.
+	h.Write("pager", "#!/bin/sh\nread -r _ < go; wc -c")
+	h.Must(unix.Mkfifo(h.Path("go"), 0o644))
+	fifo, err := os.OpenFile(h.Path("go"), os.O_RDWR, 0)
+	h.Must(err)
+	defer fifo.Close()
 	term := h.Shell().Type("$K run --capture ./script | ./pager\n").See("42 written")
 	time.Sleep(200 * time.Millisecond) // sooner is no error, but tests only what TestJobControl does
-	term.Type("\x1a").See("Stopped", "outside> ").Type("touch go; fg\n").See("kvitto: exit 0", "100000", "outside> ")
+	term.Type("\x1a").See("Stopped", "outside> ")
+	_, err = fifo.WriteString("\n")
+	h.Must(err)
+	term.Type("fg\n").See("kvitto: exit 0", "100000", "outside> ")
 }
 
 // With no shell to continue the job, a stop must not hang the terminal.
