@@ -15,11 +15,15 @@ import (
 	"github.com/spf13/pflag"
 )
 
+// mostScale keeps the journal of the longest loop under its default cap.
+const mostScale = 100
+
 type options struct {
 	kvitto, compare, srt, loop   string
 	arms, workloads, wrappers    []string
 	against                      string
 	rounds, warmups, concurrent  int
+	scale                        int
 	time, timeout                time.Duration
 	seed                         uint64
 	smoke                        bool
@@ -38,6 +42,7 @@ func parseOptions(args []string) (*options, error) {
 	flags.DurationVar(&o.time, "time", 330*time.Second, "share this `DURATION` among the workloads; each gets 6 to 100 rounds")
 	flags.IntVar(&o.rounds, "rounds", 0, "make exactly `N` rounds of each workload instead")
 	flags.IntVar(&o.warmups, "warmups", 1, "`N` rounds that are thrown away first")
+	flags.IntVar(&o.scale, "scale", 1, "make the loops of files, spawns and connections `N` times as long")
 	flags.BoolVar(&o.smoke, "smoke", false, "one small round of everything, to see that it works")
 	flags.StringVar(&o.kvitto, "kvitto", "bin/kvitto", "the `PROGRAM` to measure")
 	flags.StringVar(&o.compare, "compare", "", "add another kvitto `PROGRAM` as the arm kvitto-other")
@@ -74,6 +79,8 @@ func parseOptions(args []string) (*options, error) {
 	switch {
 	case o.rounds < 1 && flags.Changed("rounds") || o.warmups < 0:
 		return nil, errors.New("--rounds must be at least 1, and --warmups at least 0")
+	case o.scale < 1 || o.scale > mostScale:
+		return nil, fmt.Errorf("--scale must be from 1 to %d", mostScale)
 	case o.concurrent < 2:
 		return nil, errors.New("--concurrent must be at least 2")
 	case o.time <= 0 || o.timeout <= 0:

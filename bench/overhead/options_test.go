@@ -19,6 +19,7 @@ func TestChoiceOfWorkloads(t *testing.T) {
 		"--workloads files -- make":      "files command",
 		"--workloads file":               `there is no workload "file"; choose from true,`,
 		"--rounds 0":                     "--rounds must be at least 1",
+		"--scale 0":                      "--scale must be from 1 to 100",
 		"--smoke --concurrent 1 -- make": "--concurrent must be at least 2",
 	} {
 		var chosen []*workload
@@ -28,6 +29,18 @@ func TestChoiceOfWorkloads(t *testing.T) {
 		}
 		if got := strings.Join(workloadNames(chosen), " "); got != want && (err == nil || !strings.HasPrefix(err.Error(), want)) {
 			t.Errorf("%s: got %q, %v; want %q", args, got, err, want)
+		}
+	}
+}
+
+func TestScaleLengthensOnlyTheLoops(t *testing.T) {
+	o, err := parseOptions(strings.Fields("--scale 10 --workloads files,spawns,connects,untar"))
+	rt.Must(t, err)
+	chosen, err := chooseWorkloads(o)
+	rt.Must(t, err)
+	for i, want := range []string{"50000 rounds", "5000 spawns", "30000 TCP", "tar x of 2000 "} {
+		if !strings.HasPrefix(chosen[i].about, want) {
+			t.Errorf("got %q, want %q", chosen[i].about, want)
 		}
 	}
 }

@@ -76,7 +76,7 @@ func (o *options) size(full int) int {
 }
 
 func allWorkloads(o *options) []*workload {
-	files, spawns, connects, calls := o.size(5000), o.size(500), o.size(3000), o.size(100_000)
+	files, spawns, connects, calls := o.scale*o.size(5000), o.scale*o.size(500), o.scale*o.size(3000), o.size(100_000)
 	fileLoop := loop("files", files, func(n int) counts {
 		return counts{{receipt.FSWrite, "open"}: n, {receipt.FSWrite, "rename"}: n, {receipt.FSWrite, "unlink"}: n, execs: 1}
 	})
