@@ -11,11 +11,7 @@ import (
 )
 
 // allowCasts does the loader's part of bpf/load.h.
-func allowCasts(spec *ebpf.CollectionSpec, types *btf.Cache) error {
-	kernel, err := types.Kernel()
-	if err != nil {
-		return err
-	}
+func allowCasts(spec *ebpf.CollectionSpec, kernel *btf.Spec) error {
 	if ids, ok := castable(kernel); ok {
 		return spec.Variables[probes.BPFVarTypeIds].Set(ids)
 	}

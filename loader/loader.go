@@ -7,7 +7,8 @@
 // them by id. After the last run a small process holds them for a few seconds more, and
 // then they are gone, so an idle host pays nothing and a crash leaves nothing pinned.
 //
-// It needs Linux 6.1 or later with BTF, and root.
+// It needs Linux 6.1 or later with BTF, and root. A load pauses the process's garbage
+// collection for the tens of milliseconds that it takes; a memory limit still applies.
 package loader
 
 import (

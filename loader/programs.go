@@ -5,6 +5,7 @@ package loader
 import (
 	"cmp"
 	"maps"
+	"runtime/debug"
 	"strings"
 	"sync"
 
@@ -14,21 +15,38 @@ import (
 	"github.com/kvitto/kvitto/internal/probes"
 )
 
+// halves divides the programs into two lots that take about as long to load.
+var halves = [2][]probes.Hook{
+	{probes.HookSysExit, probes.HookFork, probes.HookExit},
+	{probes.HookExec, probes.HookConnect4, probes.HookConnect6, probes.HookSendmsg4, probes.HookSendmsg6, probes.HookBind4, probes.HookBind6},
+}
+
+// collector is held while garbage collection is paused, so that no pause restores another's setting.
+var collector sync.Mutex
+
+// pauseCollector spares a load the collections of its 10 MB or so, most of which it needs to the end.
+func pauseCollector() (resume func()) {
+	collector.Lock()
+	percent := debug.SetGCPercent(-1)
+	return func() {
+		debug.SetGCPercent(percent)
+		collector.Unlock()
+	}
+}
+
 // loadPrograms fills in the maps and the programs. Reading the kernel's types and verifying are
 // most of a cold start, so it does side by side what it can.
 func (s *set) loadPrograms() error {
+	defer pauseCollector()()
 	var work sync.WaitGroup
 	defer work.Wait()
 	options := ebpf.CollectionOptions{Cache: btf.NewCache()}
-	work.Go(func() { _, _ = options.Cache.Kernel() }) // loading a program reports the error
+	work.Go(func() { _, _ = options.Cache.Kernel() }) // asking again, below, reports the error
 	spec, err := probes.LoadBPF()
 	if err != nil {
 		return err
 	}
 	if err := spec.Variables[probes.BPFVarCalls].Set(probes.Calls()); err != nil {
-		return err
-	}
-	if err := allowCasts(spec, options.Cache); err != nil {
 		return err
 	}
 	shared, err := ebpf.NewCollection(only(spec))
@@ -40,19 +58,20 @@ func (s *set) loadPrograms() error {
 	options.MapReplacements = maps.Clone(shared.Maps)
 	maps.DeleteFunc(options.MapReplacements, func(name string, _ *ebpf.Map) bool { return strings.HasPrefix(name, ".rodata") })
 
-	var rest []probes.Hook
-	for hook := range probes.Hook(len(hooks)) {
-		if hook != probes.HookSysExit {
-			rest = append(rest, hook)
-		}
+	// The probes use no type of a module. Without this, those of every loaded module would be read too.
+	if options.Programs.KernelTypes, err = options.Cache.Kernel(); err != nil {
+		return err
 	}
-	var restErr error
-	restSpec := only(spec, rest...)
-	work.Go(func() { restErr = s.loadPart(restSpec, options) })
-	err = s.loadPart(only(spec, probes.HookSysExit), options)
+	if err := allowCasts(spec, options.Programs.KernelTypes); err != nil {
+		return err
+	}
+	var otherErr error
+	other := only(spec, halves[1]...)
+	work.Go(func() { otherErr = s.loadPart(other, options) })
+	err = s.loadPart(only(spec, halves[0]...), options)
 	work.Wait()
 	s.runs, s.rings = shared.DetachMap(probes.BPFMapRuns), shared.DetachMap(probes.BPFMapRings)
-	return cmp.Or(err, restErr)
+	return cmp.Or(err, otherErr)
 }
 
 // only returns a copy of the spec with the programs of these hooks.
