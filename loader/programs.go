@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"maps"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 
@@ -15,11 +16,8 @@ import (
 	"github.com/kvitto/kvitto/internal/probes"
 )
 
-// halves divides the programs into two lots that take about as long to load.
-var halves = [2][]probes.Hook{
-	{probes.HookSysExit, probes.HookFork, probes.HookExit},
-	{probes.HookExec, probes.HookConnect4, probes.HookConnect6, probes.HookSendmsg4, probes.HookSendmsg6, probes.HookBind4, probes.HookBind6},
-}
+// firstHalf has the programs that take about as long to load as all the rest.
+var firstHalf = []probes.Hook{probes.HookSysExit, probes.HookFork, probes.HookExit}
 
 // collector is held while garbage collection is paused, so that no pause restores another's setting.
 var collector sync.Mutex
@@ -65,13 +63,19 @@ func (s *set) loadPrograms() error {
 	if err := allowCasts(spec, options.Programs.KernelTypes); err != nil {
 		return err
 	}
-	var otherErr error
-	other := only(spec, halves[1]...)
-	work.Go(func() { otherErr = s.loadPart(other, options) })
-	err = s.loadPart(only(spec, halves[0]...), options)
+	var rest []probes.Hook
+	for hook := range probes.Hook(len(hooks)) {
+		if !slices.Contains(firstHalf, hook) {
+			rest = append(rest, hook)
+		}
+	}
+	var restErr error
+	restSpec := only(spec, rest...)
+	work.Go(func() { restErr = s.loadPart(restSpec, options) })
+	err = s.loadPart(only(spec, firstHalf...), options)
 	work.Wait()
 	s.runs, s.rings = shared.DetachMap(probes.BPFMapRuns), shared.DetachMap(probes.BPFMapRings)
-	return cmp.Or(err, otherErr)
+	return cmp.Or(err, restErr)
 }
 
 // only returns a copy of the spec with the programs of these hooks.
